@@ -1,0 +1,5 @@
+//! Carries out the commands of mcpool's core, on any runtime.
+
+mod runtime;
+
+pub use runtime::{Runtime, Stream, Task};

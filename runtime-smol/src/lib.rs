@@ -1,0 +1,1 @@
+//! Share MCP server connections among sessions, on smol.

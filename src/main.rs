@@ -1,0 +1,3 @@
+//! The `mcpool` command.
+
+fn main() {}
