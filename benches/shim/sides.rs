@@ -1,0 +1,181 @@
+//! The ways to reach the echo server, each started afresh in a scratch home.
+
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::relay;
+use crate::session::{PATIENCE, Running, Session};
+use crate::support::{Result, echo, processes};
+
+const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+const SOCKET: &str = "socket";
+
+/// What stands between a session and the server.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    /// Nothing: each session has a server on a pipe.
+    Direct,
+    /// See [`relay`].
+    Relay,
+    /// The rmcp-mux daemon and its proxy.
+    Mux,
+    /// `mcpool run`.
+    Mcpool,
+}
+
+/// A side that is ready for sessions. Dropping it stops its daemon.
+pub struct Started {
+    side: Side,
+    daemon: Option<Running>,
+    home: TempDir,
+}
+
+impl Side {
+    /// Starts the side's daemon, unless its shim does that.
+    pub fn start(self) -> Result<Started> {
+        let mut started = Started {
+            side: self,
+            daemon: None,
+            home: TempDir::new()?,
+        };
+        let mut daemon;
+        match self {
+            Self::Direct | Self::Mcpool => return Ok(started),
+            Self::Relay => {
+                daemon = started.command(env::current_exe()?);
+                daemon.args([relay::DAEMON, SOCKET]);
+            }
+            Self::Mux => {
+                daemon = started.command(mux("rmcp-mux"));
+                daemon.arg("--socket").arg(started.socket());
+                // Its defaults are five sessions at a time, and requests of up to 1 MiB.
+                daemon.args([
+                    "--max-active-clients",
+                    "64",
+                    "--max-request-bytes",
+                    "8000000",
+                ]);
+                daemon
+                    .args(["--log-level", "error", "--cmd"])
+                    .arg(env::current_exe()?);
+                daemon.args(["--", echo::ROLE]);
+            }
+        }
+        started.daemon = Some(Running(
+            daemon.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?,
+        ));
+        let began = Instant::now();
+        // Neither daemon says when it is ready, and the socket's file appears before it listens.
+        while let Err(error) = UnixStream::connect(started.socket()) {
+            if began.elapsed() > Duration::try_from(PATIENCE)? {
+                return Err(format!("its daemon does not listen: {error}").into());
+            }
+            sleep(Duration::from_millis(2));
+        }
+        Ok(started)
+    }
+}
+
+impl Started {
+    /// Opens a session, as far as its tool list.
+    pub fn open(&self) -> Result<Session> {
+        let this = env::current_exe()?;
+        let mut command = self.command(match self.side {
+            Side::Direct | Side::Relay => this.clone(),
+            Side::Mux => mux("rmcp-mux-proxy"),
+            Side::Mcpool => mcpool()?,
+        });
+        match self.side {
+            Side::Direct => command.arg(echo::ROLE),
+            Side::Relay => command.args([relay::SHIM, SOCKET]),
+            Side::Mux => command.args(["--socket", SOCKET]),
+            Side::Mcpool => command.args(["run", "--"]).arg(this).arg(echo::ROLE),
+        };
+        Session::open(command)
+    }
+
+    /// The shims of these sessions, the daemon and its helpers: everything but the servers.
+    pub fn processes(&self, sessions: &[Session]) -> Result<Vec<u32>> {
+        let mut roots: Vec<u32> = sessions.iter().map(Session::pid).collect();
+        roots.extend(self.daemon.as_ref().map(|daemon| daemon.0.id()));
+        roots.extend(self.expect_pooled()?);
+        processes::without_servers(&roots)
+    }
+
+    /// On mcpool's side, fails unless one server runs under the daemon, and gives the daemon's pid.
+    ///
+    /// A shim that cannot use the daemon runs the server itself, which would time a direct pipe.
+    pub fn expect_pooled(&self) -> Result<Option<u32>> {
+        if self.side != Side::Mcpool {
+            return Ok(None);
+        }
+        let output = self
+            .command(mcpool()?)
+            .args(["status", "--json"])
+            .output()?;
+        let status: Value = serde_json::from_slice(&output.stdout)?;
+        match status["daemon"]["pid"].as_u64() {
+            Some(pid) if status["subprocessCount"] == 1 => Ok(Some(pid.try_into()?)),
+            _ => Err(format!("the sessions do not share one server: {status}").into()),
+        }
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.home.path().join(SOCKET)
+    }
+
+    /// rmcp-mux reads a config from `HOME`, and puts a control socket and an event log there.
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let home = self.home.path();
+        let mut command = Command::new(program);
+        command
+            .current_dir(home)
+            .env_clear()
+            .env("HOME", home)
+            .env("MCPOOL_HOME", home.join("pool"));
+        command
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        if let (Side::Mcpool, Ok(program)) = (self.side, mcpool()) {
+            match self.command(program).arg("stop").output() {
+                Ok(output) if output.status.success() => {}
+                failure => eprintln!("mcpool stop failed: {failure:?}"),
+            }
+        }
+        // Before its home is removed, or it could write there again.
+        self.daemon = None;
+    }
+}
+
+/// Builds rmcp-mux unless it is there already.
+pub fn install_peers() -> Result<()> {
+    let script = Path::new(REPOSITORY).join("tests/outside/install");
+    if !Command::new(script).arg("peers").status()?.success() {
+        return Err("rmcp-mux did not install; leave it out with --sides".into());
+    }
+    Ok(())
+}
+
+fn mcpool() -> Result<PathBuf> {
+    let chosen = env::var_os("MCPOOL_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_mcpool").into());
+    Ok(std::path::absolute(chosen)?)
+}
+
+fn mux(program: &str) -> PathBuf {
+    let outside = env::var_os("MCPOOL_OUTSIDE").unwrap_or_else(|| ".outside".into());
+    Path::new(REPOSITORY)
+        .join(outside)
+        .join("rmcp-mux/bin")
+        .join(program)
+}

@@ -1,0 +1,154 @@
+//! An MCP server that costs next to nothing, and the exact results to expect from it.
+//!
+//! It searches for the few members that it needs instead of parsing. Its results are compact with
+//! sorted keys, so they come out the same from a pool that parses them and writes them again.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use serde_json::{Value, json};
+
+use super::Result;
+use super::lines::Lines;
+
+/// The first argument that makes a benchmark's executable this server.
+pub const ROLE: &str = "echo-server";
+
+/// The whole result of `tools/list`.
+pub const TOOLS: &str = r#"{"tools":[{"inputSchema":{"type":"object"},"name":"echo"},{"inputSchema":{"type":"object"},"name":"large"},{"inputSchema":{"type":"object"},"name":"deep"}]}"#;
+
+/// The whole result of `initialize`.
+pub const INITIALIZED: &str = r#"{"capabilities":{"tools":{"listChanged":true}},"protocolVersion":"2025-11-25","serverInfo":{"name":"echo","version":"1"}}"#;
+
+/// One megabyte of the inside of a JSON string: 80-byte lines, with the escapes that real text has.
+pub static MEGABYTE: LazyLock<String> =
+    LazyLock::new(|| format!("{}\\n", "lorem ipsum, ".repeat(6)).repeat(12_500));
+
+static LARGE: LazyLock<String> =
+    LazyLock::new(|| format!(r#",{{"text":"{}","type":"text"}}]}}"#, *MEGABYTE));
+static DEEP: LazyLock<String> =
+    LazyLock::new(|| format!(r#"],"structuredContent":{}}}"#, tree(11)));
+
+/// Every tool takes `tag` and `pad`, and starts its result with the tag and the length of the pad.
+#[derive(Clone, Copy)]
+pub enum Tool {
+    /// Adds nothing.
+    Echo,
+    /// Adds a megabyte of text.
+    Large,
+    /// Adds a tree of 4,095 objects, 24 JSON levels deep.
+    Deep,
+}
+
+impl Tool {
+    /// The name to call it by.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Echo => "echo",
+            Self::Large => "large",
+            Self::Deep => "deep",
+        }
+    }
+
+    /// The constant part of the result, which follows [`write_head`].
+    pub fn tail(self) -> &'static [u8] {
+        match self {
+            Self::Echo => b"]}",
+            Self::Large => LARGE.as_bytes(),
+            Self::Deep => DEEP.as_bytes(),
+        }
+    }
+}
+
+fn tree(depth: u32) -> Value {
+    let children = if depth == 0 {
+        vec![]
+    } else {
+        vec![tree(depth - 1); 2]
+    };
+    json!({ "children": children, "depth": depth, "label": "node", "open": true })
+}
+
+/// Writes the part of a result that depends on the call.
+pub fn write_head(out: &mut Vec<u8>, tag: &[u8], pad_length: usize) -> io::Result<()> {
+    out.extend_from_slice(br#"{"content":[{"text":""#);
+    out.extend_from_slice(tag);
+    write!(out, r#" {pad_length}","type":"text"}}"#)
+}
+
+/// Finds a member by name in compact JSON that has it only once.
+pub struct Member(Finder<'static>);
+
+impl Member {
+    /// Prepares the search.
+    pub fn new(name: &str) -> Self {
+        Self(Finder::new(&format!("\"{name}\":")).into_owned())
+    }
+
+    /// Everything from the member's value to the end of the message.
+    pub fn onward<'a>(&self, message: &'a [u8]) -> Option<&'a [u8]> {
+        Some(&message[self.0.find(message)? + self.0.needle().len()..])
+    }
+
+    /// The JSON of a number, or of a string without commas or braces.
+    pub fn scalar<'a>(&self, message: &'a [u8]) -> Option<&'a [u8]> {
+        let rest = self.onward(message)?;
+        Some(&rest[..memchr::memchr2(b',', b'}', rest)?])
+    }
+
+    /// The inside of a string without quotes in it.
+    fn string<'a>(&self, message: &'a [u8]) -> Option<&'a [u8]> {
+        let rest = self.onward(message)?.strip_prefix(b"\"")?;
+        Some(&rest[..memchr::memchr(b'"', rest)?])
+    }
+}
+
+/// Standard input and output without the standard library's buffers.
+pub fn raw_stdio() -> io::Result<(File, File)> {
+    let input = io::stdin().as_fd().try_clone_to_owned()?;
+    let output = io::stdout().as_fd().try_clone_to_owned()?;
+    Ok((input.into(), output.into()))
+}
+
+/// Serves standard input until it ends, with one write for all the requests of one read.
+pub fn serve() -> Result<()> {
+    let (input, mut output) = raw_stdio()?;
+    let [id, method, name, tag, pad] = ["id", "method", "name", "tag", "pad"].map(Member::new);
+    let (mut lines, mut out) = (Lines::default(), Vec::new());
+    while lines.fill(&input)? {
+        while let Some(line) = lines.take() {
+            let Some(id) = id.scalar(line) else { continue };
+            out.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
+            out.extend_from_slice(id);
+            match method.string(line).ok_or("a request has no method")? {
+                b"tools/call" => {
+                    let name = name.string(line);
+                    let tool = [Tool::Echo, Tool::Large, Tool::Deep]
+                        .into_iter()
+                        .find(|tool| name == Some(tool.name().as_bytes()))
+                        .ok_or("a call names an unknown tool")?;
+                    let (tag, pad) = tag
+                        .string(line)
+                        .zip(pad.string(line))
+                        .ok_or("a call lacks its tag or pad")?;
+                    out.extend_from_slice(br#","result":"#);
+                    write_head(&mut out, tag, pad.len())?;
+                    out.extend_from_slice(tool.tail());
+                }
+                b"initialize" => write!(out, r#","result":{INITIALIZED}"#)?,
+                b"tools/list" => write!(out, r#","result":{TOOLS}"#)?,
+                b"ping" => out.extend_from_slice(br#","result":{}"#),
+                _ => {
+                    out.extend_from_slice(br#","error":{"code":-32601,"message":"no such method"}"#)
+                }
+            }
+            out.extend_from_slice(b"}\n");
+        }
+        output.write_all(&out)?;
+        out.clear();
+    }
+    Ok(())
+}
