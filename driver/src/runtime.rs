@@ -35,6 +35,9 @@ pub trait Stream: Send + Sync {
     /// Reads into `buffer`. Zero bytes means the end of the stream.
     fn poll_read(&self, context: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>>;
 
+    /// Waits until the descriptor is readable, and reads nothing. A pidfd reports an exit this way.
+    fn poll_readable(&self, context: &mut Context<'_>) -> Poll<io::Result<()>>;
+
     /// Writes from `buffers` with one system call.
     fn poll_write(
         &self,
