@@ -1,0 +1,168 @@
+//! Everything that decides how a server is started or reached.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeSet;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+use core::time::Duration;
+
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::OAuthConfig;
+
+/// How a server is reached.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    /// A child process.
+    #[default]
+    Stdio,
+    /// A WebSocket.
+    #[serde(alias = "ws")]
+    Websocket,
+    /// Streamable HTTP.
+    #[serde(alias = "streamable-http", alias = "streamableHttp")]
+    Http,
+    /// The legacy HTTP and server-sent events transport.
+    Sse,
+    /// A server inside the host process. It is never pooled.
+    Sdk,
+}
+
+/// The canonical form of a server's config. Sessions share only when theirs are equal.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launch {
+    /// How the server is reached.
+    pub transport: Transport,
+    /// The program.
+    pub command: Option<OsBytes>,
+    /// The program's arguments.
+    pub args: Vec<OsBytes>,
+    /// The program's working directory.
+    pub cwd: Option<OsBytes>,
+    /// The program's variables, sorted by name.
+    pub env: Vec<(OsBytes, OsBytes)>,
+    /// The program's file mode mask, if it is not the host's.
+    pub umask: Option<u32>,
+    /// A label and a modification stamp for each file whose change calls for a new process.
+    pub stamps: Vec<(String, String)>,
+    /// See [`ServerConfig::url`](crate::ServerConfig::url).
+    pub url: Option<OsBytes>,
+    /// See [`ServerConfig::http_url`](crate::ServerConfig::http_url).
+    pub http_url: Option<OsBytes>,
+    /// See [`ServerConfig::tcp`](crate::ServerConfig::tcp).
+    pub tcp: Option<OsBytes>,
+    /// Headers for a remote server, sorted by name.
+    pub headers: Vec<(OsBytes, OsBytes)>,
+    /// How long a call may take. `None` leaves that to the client.
+    pub timeout: Option<Duration>,
+    /// The OAuth identity.
+    pub oauth: Option<Box<OAuthConfig>>,
+}
+
+impl Launch {
+    /// The names, never the values, of what differs from `other`.
+    pub(crate) fn differences(&self, other: &Self) -> BTreeSet<String> {
+        let fields = [
+            ("transport", self.transport != other.transport),
+            ("command", self.command != other.command),
+            ("arguments", self.args != other.args),
+            ("cwd", self.cwd != other.cwd),
+            ("umask", self.umask != other.umask),
+            (
+                "url",
+                (&self.url, &self.http_url, &self.tcp) != (&other.url, &other.http_url, &other.tcp),
+            ),
+            ("timeout", self.timeout != other.timeout),
+            ("oauth", self.oauth != other.oauth),
+        ];
+        let fields = fields.into_iter().filter(|(_, differs)| *differs);
+        fields
+            .map(|(label, _)| label.into())
+            .chain(unmatched(&self.env, &other.env).map(OsBytes::lossy))
+            .chain(unmatched(&self.headers, &other.headers).map(OsBytes::lossy))
+            .chain(unmatched(&self.stamps, &other.stamps).map(|file| format!("{file} version")))
+            .collect()
+    }
+}
+
+/// The names of the pairs that only one side has.
+fn unmatched<'a, T: PartialEq>(a: &'a [(T, T)], b: &'a [(T, T)]) -> impl Iterator<Item = &'a T> {
+    let only = |here: &'a [(T, T)], there: &'a [(T, T)]| {
+        here.iter().filter(move |pair| !there.contains(pair))
+    };
+    only(a, b).chain(only(b, a)).map(|(name, _)| name)
+}
+
+/// Arguments and addresses carry credentials as often as variables do, so none is shown.
+impl fmt::Debug for Launch {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Launch")
+            .field("transport", &self.transport)
+            .field("command", &self.command.as_ref().map(OsBytes::lossy))
+            .finish_non_exhaustive()
+    }
+}
+
+/// Text from the operating system, which need not be UTF-8.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OsBytes(pub Vec<u8>);
+
+impl OsBytes {
+    /// The text, with anything that is not UTF-8 replaced.
+    pub fn lossy(&self) -> String {
+        String::from_utf8_lossy(&self.0).into_owned()
+    }
+}
+
+impl From<&str> for OsBytes {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl fmt::Debug for OsBytes {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("<hidden>")
+    }
+}
+
+impl Serialize for OsBytes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match str::from_utf8(&self.0) {
+            Ok(text) => serializer.serialize_str(text),
+            Err(_) => serializer.collect_seq(&self.0),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for OsBytes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct TextOrBytes;
+
+        impl<'de> Visitor<'de> for TextOrBytes {
+            type Value = OsBytes;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("a string or an array of bytes")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<OsBytes, E> {
+                Ok(text.into())
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, bytes: A) -> Result<OsBytes, A::Error> {
+                Vec::deserialize(serde::de::value::SeqAccessDeserializer::new(bytes)).map(OsBytes)
+            }
+        }
+
+        deserializer.deserialize_any(TextOrBytes)
+    }
+}

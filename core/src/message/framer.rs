@@ -1,0 +1,85 @@
+//! Cuts a byte stream into lines, in bounded memory.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::mem::take;
+
+use bytes::Bytes;
+
+use super::Incoming;
+use super::skim::Skimmer;
+use crate::CallError;
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// Reads newline-delimited JSON-RPC. Between lines it holds no buffer.
+#[derive(Clone, Debug, Hash)]
+pub struct Framer {
+    limit: usize,
+    partial: Vec<u8>,
+    /// A line that passed the limit: its size so far, and what is known of it.
+    oversize: Option<Box<(usize, Skimmer)>>,
+}
+
+impl Framer {
+    /// The highest limit on a line.
+    pub const MAX_LIMIT: usize = 1 << 30;
+
+    /// A framer that refuses lines of more than `limit` bytes.
+    pub fn new(limit: usize) -> Self {
+        Self {
+            limit: limit.min(Self::MAX_LIMIT),
+            partial: Vec::new(),
+            oversize: None,
+        }
+    }
+
+    /// Takes the next bytes, and calls `emit` for each line that they complete.
+    pub fn push(&mut self, mut bytes: &[u8], mut emit: impl FnMut(Incoming)) {
+        while let Some(end) = memchr::memchr(b'\n', bytes) {
+            self.append(&bytes[..end]);
+            self.finish(&mut emit);
+            bytes = &bytes[end + 1..];
+        }
+        self.append(bytes);
+    }
+
+    /// Ends the current line. Call it at the end of input, for a last line with no line break.
+    pub fn finish(&mut self, mut emit: impl FnMut(Incoming)) {
+        if let Some(oversize) = self.oversize.take() {
+            let (size, skimmer) = *oversize;
+            let error = CallError::TooLarge {
+                size,
+                limit: self.limit,
+            };
+            return emit(Incoming::Invalid(skimmer.finish(error)));
+        }
+        let mut line = Bytes::from(take(&mut self.partial));
+        if line.starts_with(BYTE_ORDER_MARK) {
+            line = line.slice(BYTE_ORDER_MARK.len()..);
+        }
+        line.truncate(line.trim_ascii_end().len());
+        if !line.is_empty() {
+            emit(Incoming::parse(line));
+        }
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
+        if self.oversize.is_none() && self.partial.len() + bytes.len() > self.limit {
+            let mut skimmer = Skimmer::default();
+            skimmer.feed(
+                self.partial
+                    .strip_prefix(BYTE_ORDER_MARK)
+                    .unwrap_or(&self.partial),
+            );
+            self.oversize = Some(Box::new((take(&mut self.partial).len(), skimmer)));
+        }
+        match &mut self.oversize {
+            Some(oversize) => {
+                oversize.0 = oversize.0.saturating_add(bytes.len());
+                oversize.1.feed(bytes);
+            }
+            None => self.partial.extend_from_slice(bytes),
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! The router: many sessions on one connection, none of which can tell.
+//!
+//! There is one for each entry. It outlives the entry's connections, so that it can restore
+//! what its sessions had set up.
+
+mod asks;
+mod calls;
+mod health;
+mod inbound;
+mod interests;
+mod listing;
+mod lists;
+mod protocol;
+mod queue;
+mod roots;
+mod startup;
+mod tasks;
+
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use self::asks::Asks;
+use self::health::Probe;
+use self::interests::{Levels, Subscription};
+use self::lists::List;
+use self::queue::{Lane, Turns};
+use self::roots::RootsGate;
+use self::tasks::Tasks;
+use crate::ids::next;
+use crate::message::{Answer, Delivery, Frame, RawId, Text};
+use crate::table::Table;
+use crate::{ClientId, Filter, Key, Phase, Time};
+
+pub use calls::is_call;
+pub use interests::Interests;
+pub use listing::{ListKind, Listing};
+pub use protocol::{Command, Event, Options};
+
+/// The router's reducer.
+#[derive(Clone, Debug, Hash)]
+pub struct Router {
+    key: Arc<Key>,
+    options: Options,
+    now: Time,
+    stage: Stage,
+    /// The server's `initialize` result.
+    greeting: Option<Text>,
+    seats: Table<ClientId, Seat>,
+    /// Who has ever had a seat.
+    joined: Company,
+    /// Who has called the current process.
+    callers: Company,
+    call_count: u64,
+    last_id: u64,
+    /// What becomes of the reply to each request that the server has not answered.
+    sent: BTreeMap<u64, Fate>,
+    /// How many of those a session waits for.
+    open_calls: usize,
+    /// Cancelled requests, oldest first, with when each is forgotten.
+    abandoned: VecDeque<(Time, u64)>,
+    /// No request times out before this.
+    timeout_check: Option<Time>,
+    turns: Turns,
+    lists: [List; 4],
+    subscriptions: BTreeMap<Text, Subscription>,
+    levels: Levels,
+    asks: Asks,
+    tasks: Tasks,
+    roots: RootsGate,
+    probe: Option<Probe>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Stage {
+    Closed,
+    Handshake,
+    /// `initialize` is answered, and `initialized` waits until the roots are known.
+    Lobby,
+    Discovery,
+    Running,
+}
+
+/// One client's place on the connection.
+#[derive(Clone, Debug, Hash)]
+struct Seat {
+    filter: Filter,
+    interests: Interests,
+    /// Its requests at the server, by its own id and ours. It may use one id twice.
+    open: BTreeSet<(RawId, u64)>,
+    lane: Lane,
+}
+
+/// How many different clients something has had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Company {
+    /// None.
+    Nobody,
+    /// Only this one.
+    Only(ClientId),
+    /// More than one.
+    Several,
+}
+
+impl Company {
+    fn with(self, client: ClientId) -> Self {
+        if self.is_at_most(client) {
+            Self::Only(client)
+        } else {
+            Self::Several
+        }
+    }
+
+    /// Whether there has been no client but `client`.
+    pub fn is_at_most(self, client: ClientId) -> bool {
+        self == Self::Nobody || self == Self::Only(client)
+    }
+}
+
+/// What becomes of a reply.
+#[derive(Clone, Debug, Hash)]
+enum Fate {
+    Forward(Call),
+    /// The request was cancelled. The server may still be working for this client.
+    Swallow(Option<ClientId>),
+    Internal(Errand),
+}
+
+/// A session's request that is at the server.
+#[derive(Clone, Debug, Hash)]
+struct Call {
+    client: ClientId,
+    id: RawId,
+    progress_token: Option<RawId>,
+    deadline: Option<Time>,
+    effect: Effect,
+}
+
+/// What a call's reply changes here.
+#[derive(Clone, Debug, Hash)]
+enum Effect {
+    None,
+    Subscribes(Text),
+    /// Holds the level from before, in case the server refuses.
+    SetsLevel(Option<u8>),
+    MakesTask,
+    ListsTasks,
+}
+
+/// A request of the pool's own.
+#[derive(Clone, Debug, Hash)]
+enum Errand {
+    Initialize,
+    Page(ListKind),
+    Subscribe(Text),
+    Ping,
+    /// Nothing depends on the reply.
+    Tidy,
+}
+
+impl Router {
+    /// A router with no connection yet.
+    pub fn new(key: Arc<Key>, options: Options) -> Self {
+        Self {
+            key,
+            options,
+            now: Time::ZERO,
+            stage: Stage::Closed,
+            greeting: None,
+            seats: Table::default(),
+            joined: Company::Nobody,
+            callers: Company::Nobody,
+            call_count: 0,
+            last_id: 0,
+            sent: BTreeMap::new(),
+            open_calls: 0,
+            abandoned: VecDeque::new(),
+            timeout_check: None,
+            turns: Turns::default(),
+            lists: Default::default(),
+            subscriptions: BTreeMap::new(),
+            levels: Levels::default(),
+            asks: Asks::default(),
+            tasks: Tasks::default(),
+            roots: RootsGate::default(),
+            probe: None,
+        }
+    }
+
+    /// Applies one event, and appends what must be done to `out`.
+    pub fn step(&mut self, now: Time, event: Event, out: &mut Vec<Command>) {
+        self.now = self.now.max(now);
+        match event {
+            Event::Opened => self.open(out),
+            Event::Closed(error) => self.close(&error, out),
+            Event::Rekey(key) => self.rekey(key, out),
+            Event::Join(client, filter, interests) => self.join(client, filter, interests, out),
+            Event::Leave(client, error) => self.leave(client, error.as_ref(), out),
+            Event::Refilter(client, filter) => self.refilter(client, filter, out),
+            Event::FromClient(client, message) => self.take_from_client(client, message, out),
+            Event::FromServer(incoming) => self.take_from_server(incoming, out),
+            Event::Backlog(bytes) => self.turns.backlog = bytes,
+            Event::Timer => {
+                self.expire_calls(out);
+                self.expire_asks(out);
+                self.refresh_due_lists(out);
+                self.roots.expire(self.now);
+                self.expire_turns();
+                self.expire_probe(out);
+            }
+        }
+        self.take_turns(out);
+        self.watch_probe();
+    }
+
+    /// When the next [`Event::Timer`] is needed.
+    pub fn next_deadline(&self) -> Option<Time> {
+        Time::earliest([
+            self.timeout_check,
+            self.abandoned.front().map(|(until, _)| *until),
+            self.asks.deadline(),
+            Time::earliest(self.lists.iter().map(|list| list.refresh_at)),
+            self.roots.deadline(),
+            self.turns.deadline(),
+            self.probe.as_ref().and_then(|probe| probe.wedged_at),
+        ])
+    }
+
+    /// The server's `initialize` result, while it is connected.
+    pub fn greeting(&self) -> Option<&Text> {
+        self.greeting
+            .as_ref()
+            .filter(|_| !matches!(self.stage, Stage::Closed | Stage::Handshake))
+    }
+
+    /// How far the connection has come.
+    pub fn phase(&self) -> Phase {
+        match self.stage {
+            Stage::Closed => Phase::Spawn,
+            Stage::Handshake => Phase::Handshake,
+            Stage::Discovery => Phase::Discovery,
+            Stage::Lobby | Stage::Running => Phase::Running,
+        }
+    }
+
+    /// Who has called the current process, which may now hold their state.
+    pub fn callers(&self) -> Company {
+        self.callers
+    }
+
+    /// How many calls have been sent, to all the entry's processes.
+    pub fn call_count(&self) -> u64 {
+        self.call_count
+    }
+
+    /// Whether the server has a request of the client's.
+    pub fn has_open_call(&self, client: ClientId) -> bool {
+        self.seats
+            .get(&client)
+            .is_some_and(|seat| !seat.open.is_empty())
+    }
+
+    /// Whether the client would lose something by leaving now.
+    pub fn is_needed_by(&self, client: ClientId) -> bool {
+        self.has_open_call(client)
+            || self
+                .seats
+                .get(&client)
+                .is_some_and(|seat| !seat.lane.is_empty())
+            || self.lists.iter().any(|list| list.is_awaited_by(client))
+            || self.tasks.any_of(client)
+            || self.asks.any_at(client)
+    }
+
+    /// Whether the server takes requests other than `initialize`.
+    fn is_initialized(&self) -> bool {
+        matches!(self.stage, Stage::Discovery | Stage::Running)
+    }
+
+    fn send(&mut self, frame: Frame, out: &mut Vec<Command>) {
+        self.turns.backlog += frame.size();
+        out.push(Command::Send(frame));
+    }
+
+    fn send_errand(
+        &mut self,
+        errand: Errand,
+        method: &str,
+        params: &str,
+        out: &mut Vec<Command>,
+    ) -> u64 {
+        let id = next(&mut self.last_id);
+        self.sent.insert(id, Fate::Internal(errand));
+        self.send(Frame::request(&id.into(), method, params), out);
+        id
+    }
+}
+
+fn reply(client: ClientId, id: RawId, answer: Answer, out: &mut Vec<Command>) {
+    out.push(Command::Deliver(client, Delivery::Reply(id, answer)));
+}
+
+fn notify(client: ClientId, frame: Frame, out: &mut Vec<Command>) {
+    out.push(Command::Deliver(client, Delivery::Notice(frame)));
+}

@@ -1,0 +1,69 @@
+//! What goes into a router and what comes out.
+
+use alloc::sync::Arc;
+
+use super::{Interests, ListKind};
+use crate::message::{Delivery, Frame, Incoming, Message, RawId, Text};
+use crate::{CallError, Cause, ClientId, Filter, Key, Name};
+
+/// A router's settings.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Options {
+    /// Whether a start includes listing what the server advertises. If not, each list is fetched
+    /// when a session first asks, and a slow one cannot hold up a client that never does.
+    pub discover: bool,
+    /// The limit on a list with all its pages joined, in bytes.
+    pub max_list_bytes: usize,
+    /// Begins the id of each request that is passed to a session. No other router's may be the same.
+    pub ask_prefix: Name,
+}
+
+/// An input. Any event is legal in any state.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A new connection is open, and the handshake can begin.
+    Opened,
+    /// The connection is closed. Open calls fail with this error.
+    Closed(CallError),
+    /// The key is another that differs in its roots.
+    Rekey(Arc<Key>),
+    /// A client takes a seat.
+    Join(ClientId, Filter, Interests),
+    /// A client leaves, and its calls are cancelled. With an error, it is told of each.
+    Leave(ClientId, Option<CallError>),
+    /// A client's filter changed.
+    Refilter(ClientId, Filter),
+    /// A client's message, other than the handshake and `ping`.
+    FromClient(ClientId, Message),
+    /// A line from the server.
+    FromServer(Incoming),
+    /// This many bytes are still waiting to be written to the server.
+    Backlog(usize),
+    /// Time has passed.
+    Timer,
+}
+
+/// An output, to be carried out in order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command {
+    /// Writes a line to the server.
+    Send(Frame),
+    /// Gives a client a line.
+    Deliver(ClientId, Delivery),
+    /// A client cancelled this request of its own, which gets no reply.
+    Cancelled(ClientId, RawId),
+    /// The start is complete.
+    Connected,
+    /// The connection is of no use, and should be closed.
+    Broken(Cause),
+    /// A request waits for a connection.
+    Demand,
+    /// The server sent a sampling or elicitation request.
+    Asked,
+    /// One of the server's lists is different from before.
+    ListChanged(ListKind),
+    /// A client's [`Interests`] changed.
+    InterestsChanged(ClientId),
+    /// Output of the server's that goes to no session. It may hold secrets.
+    Unrouted(Text),
+}
