@@ -128,9 +128,7 @@ impl Keeping {
         if !self.childless {
             self.kill(&mut sweep);
         }
-        if self.childless {
-            sweep.mark_complete();
-        }
+        sweep.settle(self.childless);
         self.report(&Report::Swept(sweep.result()));
     }
 

@@ -166,9 +166,14 @@ impl Sweep {
         in_time
     }
 
-    /// Forgets the errors on the way, for a caller that has proof that nothing is left.
-    pub fn mark_complete(&mut self) {
-        (self.error, self.cut_short) = (None, false);
+    /// Corrects the outcome, for a caller that knows for certain whether anything is left.
+    pub fn settle(&mut self, nothing_left: bool) {
+        if nothing_left {
+            (self.error, self.cut_short) = (None, false);
+        } else {
+            self.error
+                .get_or_insert_with(|| "a descendant outlived SIGKILL".into());
+        }
     }
 
     pub fn result(&self) -> SweepResult {
