@@ -1,0 +1,120 @@
+//! The shim outlives the server and the daemon.
+
+use serde_json::json;
+
+use crate::fixture::{Process, tests};
+use crate::harness::World;
+
+pub fn tests() -> Vec<libtest_mimic::Trial> {
+    tests![
+        killing_the_server_costs_each_open_call_one_error,
+        killing_the_daemon_costs_each_open_call_one_error,
+        stopping_the_daemon_costs_each_open_call_one_error,
+        a_session_survives_more_crashes_than_there_are_reconnect_attempts,
+        a_crash_is_noticed_though_a_child_keeps_the_servers_stdout_open,
+        a_shim_starts_a_new_daemon_at_its_next_request_and_not_before,
+        a_daemon_killed_in_the_middle_of_a_reply_leaves_no_broken_line,
+        killing_the_daemon_during_a_start_costs_one_handshake,
+    ]
+}
+
+fn assert_one_error_for_each_open_call(end: fn(&World, Process)) {
+    let world = World::new();
+    let (first, second) = world.launch().pair();
+    let mut clients = [first, second];
+    let server = clients[0].server();
+    let mut idle = world.launch().open();
+    let open =
+        [0, 1].map(|n| ["a", "b"].map(|call| world.hold(&mut clients[n], &format!("{call}{n}"))));
+    end(&world, server);
+    for (client, ids) in clients.iter_mut().zip(open) {
+        for id in ids {
+            client.pool_error(id);
+        }
+    }
+    server.await_exit();
+    let successor = clients[0].server();
+    for client in clients.iter_mut().chain([&mut idle]) {
+        assert_eq!(client.server(), successor);
+        client.assert_quiet();
+    }
+    let journal = world.fixture.journal().by(successor);
+    assert_eq!(journal.received("initialize").len(), 1);
+    assert_eq!(journal.received("notifications/initialized").len(), 1);
+    assert!(
+        !journal.lines().concat().contains("gate"),
+        "a call was replayed"
+    );
+}
+
+fn killing_the_server_costs_each_open_call_one_error() {
+    assert_one_error_for_each_open_call(|_, server| server.kill());
+}
+
+fn killing_the_daemon_costs_each_open_call_one_error() {
+    assert_one_error_for_each_open_call(|world, _| world.daemon().kill());
+}
+
+fn stopping_the_daemon_costs_each_open_call_one_error() {
+    assert_one_error_for_each_open_call(|world, _| drop(world.run(&["stop"])));
+}
+
+fn a_session_survives_more_crashes_than_there_are_reconnect_attempts() {
+    let world = World::new();
+    let (mut client, _other) = world.launch().pair();
+    for _ in 0..5 {
+        let id = client.begin("exit", json!({}));
+        client.pool_error(id);
+        client.assert_quiet();
+    }
+}
+
+fn a_crash_is_noticed_though_a_child_keeps_the_servers_stdout_open() {
+    let world = World::new();
+    let mut client = world.launch().flags(&["--stubborn"]).open();
+    let id = client.begin("exit", json!({}));
+    client.pool_error(id);
+    client.assert_quiet();
+}
+
+fn a_shim_starts_a_new_daemon_at_its_next_request_and_not_before() {
+    let world = World::new();
+    let (mut client, _other) = world.launch().pair();
+    let (daemon, server) = (world.daemon(), client.server());
+    daemon.kill();
+    server.await_exit();
+    assert!(world.status()["daemon"].is_null());
+    assert_ne!(client.server(), server);
+    assert_ne!(world.daemon(), daemon);
+    client.assert_quiet();
+}
+
+fn a_daemon_killed_in_the_middle_of_a_reply_leaves_no_broken_line() {
+    let world = World::new();
+    let (mut client, mut other) = world.launch().pair();
+    client.set_stalled(true);
+    let ids: Vec<_> = (0..4)
+        .map(|_| client.begin("big", json!({"bytes": 2_000_000})))
+        .collect();
+    world.fixture.await_received("tools/call", 2 + ids.len());
+    other.assert_quiet();
+    world.daemon().kill();
+    client.set_stalled(false);
+    for id in ids {
+        client.reply(id);
+    }
+    client.assert_quiet();
+}
+
+fn killing_the_daemon_during_a_start_costs_one_handshake() {
+    let world = World::new();
+    let mut client = world.launch().flags(&["--start-gate=start"]).spawn();
+    let id = client.begin_handshake();
+    let server = world.fixture.await_held("start");
+    world.daemon().kill();
+    client.pool_error(id);
+    server.await_exit();
+    world.fixture.open("start");
+    client.handshake();
+    client.assert_quiet();
+}

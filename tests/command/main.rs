@@ -1,0 +1,59 @@
+//! The `mcpool` command as its users meet it: real shims, a real daemon and real server processes.
+//!
+//! Each module is one topic, so `cargo test --test command roots::` runs one.
+
+#[path = "../fixture/mod.rs"]
+mod fixture;
+mod harness;
+
+mod asking;
+mod cleanup;
+mod crashes;
+mod demo;
+mod fixture_itself;
+mod isolation;
+mod keys;
+mod lists;
+mod messages;
+mod misbehaving;
+mod operating;
+mod private;
+mod roots;
+mod sandbox;
+mod secrets;
+mod settings;
+mod sharing;
+mod shim;
+mod starting;
+mod subscriptions;
+mod tasks;
+
+fn main() -> std::process::ExitCode {
+    fixture::main(|| {
+        let topics = [
+            // First, because its longest test waits out the 30 s probe while the others run.
+            misbehaving::tests,
+            asking::tests,
+            cleanup::tests,
+            crashes::tests,
+            demo::tests,
+            fixture_itself::tests,
+            isolation::tests,
+            keys::tests,
+            lists::tests,
+            messages::tests,
+            operating::tests,
+            private::tests,
+            roots::tests,
+            sandbox::tests,
+            secrets::tests,
+            settings::tests,
+            sharing::tests,
+            shim::tests,
+            starting::tests,
+            subscriptions::tests,
+            tasks::tests,
+        ];
+        topics.into_iter().flat_map(|tests| tests()).collect()
+    })
+}
