@@ -13,6 +13,9 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         it_prints_text_and_returns_ids_as_strings,
         it_pages_oddly,
         it_asks_for_roots,
+        it_mirrors_bytes_that_a_json_value_cannot_hold,
+        it_sends_progress_requests_and_list_changes,
+        it_keeps_tasks,
         it_fails_at_the_start_with_its_secret_on_stderr,
         a_stubborn_tree_survives_eof_and_sigterm_but_not_the_fixture,
     ]
@@ -85,6 +88,51 @@ fn it_asks_for_roots() {
     });
     client.change_roots(Roots::Refused);
     wait_until("the refusal", || client.whoami()["roots"] == "unavailable");
+}
+
+fn it_mirrors_bytes_that_a_json_value_cannot_hold() {
+    let world = World::new();
+    let mut client = world.launch().direct().open();
+    let params = r#"{"z": 1.10,"s":"\ud800"}"#;
+    let line = format!(r#"{{"id":1,"method":"fixture/mirror","params":{params}}}"#);
+    client.send(&line);
+    assert_contains(&client.take("the reply", |_| true).text, params);
+    assert_eq!(world.fixture.journal().lines().pop(), Some(&*line));
+}
+
+fn it_sends_progress_requests_and_list_changes() {
+    let world = World::new();
+    let mut client = world.launch().direct().open();
+    client.succeed(
+        "tools/call",
+        json!({"name": "progress", "_meta": {"progressToken": "t"}}),
+    );
+    assert_eq!(
+        client.receive("notifications/progress")["params"]["progressToken"],
+        "t"
+    );
+    let call = client.begin("ask", json!({"method": "ping"}));
+    let reply = json!({"jsonrpc": "2.0", "id": client.receive("ping")["id"], "result": {}});
+    client.send(&reply);
+    assert_eq!(client.answer(call), reply);
+    assert_eq!(world.fixture.journal().asked(), 1);
+    client.call("add_tool", json!({"name": "new"}));
+    client.receive("notifications/tools/list_changed");
+    assert_eq!(client.tools().last().unwrap(), "new");
+}
+
+fn it_keeps_tasks() {
+    let world = World::new();
+    let mut client = world.launch().direct().open();
+    let task = client.succeed("tools/call", json!({"name": "echo", "task": {}}))["task"].take();
+    assert_eq!(
+        client.succeed("tasks/get", json!({"taskId": task["taskId"]})),
+        task
+    );
+    assert_eq!(
+        client.succeed("tasks/list", json!({}))["tasks"],
+        json!([task])
+    );
 }
 
 fn it_fails_at_the_start_with_its_secret_on_stderr() {

@@ -27,7 +27,8 @@ fn assert_run_is_refused(world: &World, culprit: &str) {
 
 fn the_kill_switch_executes_the_server_directly() {
     let world = World::new().with_env("MCPOOL_DISABLE", "1");
-    let mut client = world.launch().env("TMUX_PANE", "%7").open();
+    let mut client = world.launch().env("TMUX_PANE", "%7").spawn();
+    client.handshake();
     assert_eq!(client.server(), client.shim());
     assert_eq!(client.whoami()["env"]["TMUX_PANE"], "%7");
     assert!(world.status()["daemon"].is_null());
@@ -37,7 +38,9 @@ fn the_kill_switch_works_with_broken_settings() {
     let world = World::new()
         .with_settings("= not toml")
         .with_env("MCPOOL_DISABLE", "1");
-    world.launch().open().assert_quiet();
+    let mut client = world.launch().spawn();
+    client.handshake();
+    assert_eq!(client.server(), client.shim());
 }
 
 fn a_bad_variable_is_an_error_that_names_it() {

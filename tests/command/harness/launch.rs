@@ -197,11 +197,19 @@ impl<'w> Launch<'w> {
         Client::new(child, wire, self.hello.clone())
     }
 
-    /// Starts a session and does the handshake.
+    /// Starts a session and does the handshake. Unless direct or under a wrapper, it must be pooled.
     #[track_caller]
     pub fn open(&self) -> Client {
         let mut client = self.spawn();
         client.handshake();
+        // A shim that finds no daemon runs the server itself, and many tests would pass that way.
+        if self.program.len() == 1 {
+            let servers = self.world.fixture.journal().spawns();
+            assert!(
+                !servers.contains(&client.shim()),
+                "the shim bypassed the pool"
+            );
+        }
         client
     }
 
