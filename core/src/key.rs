@@ -48,6 +48,14 @@ impl Key {
         differences
     }
 
+    /// What this key has in common with those that differ from it only in their roots.
+    pub(crate) fn family(&self) -> Self {
+        match self.profile.roots {
+            Roots::Undeclared => self.clone(),
+            _ => self.with_roots(Roots::Pending),
+        }
+    }
+
     /// This key with other roots.
     pub(crate) fn with_roots(&self, roots: Roots) -> Self {
         let mut key = self.clone();
@@ -208,6 +216,10 @@ impl Keyring {
         );
         self.by_fingerprint.entry(fingerprint).or_default().push(id);
         id
+    }
+
+    pub(crate) fn find(&self, key: &Key) -> Option<KeyId> {
+        self.find_as(Fingerprint::of(&self.secret, key), key)
     }
 
     fn find_as(&self, fingerprint: Fingerprint, key: &Key) -> Option<KeyId> {

@@ -1,6 +1,11 @@
 //! The decisions of mcpool, as pure reducers: events go in, and commands come out.
 //!
 //! There is no I/O, clock, thread or randomness here, so a simulator can replay any race.
+//!
+//! - [`pool`] decides which connections exist, and who holds them.
+//! - [`router`] carries many sessions' messages on one connection.
+//! - [`hub`] joins the two, and is what a driver runs.
+//! - [`shim`] is the memory that lets a session outlive the daemon.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -9,12 +14,14 @@ extern crate alloc;
 
 mod config;
 mod error;
+pub mod hub;
 mod ids;
 mod key;
 pub mod message;
 pub mod pool;
 pub mod router;
 mod secrets;
+pub mod shim;
 mod table;
 mod time;
 

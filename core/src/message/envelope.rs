@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 
 use super::json::Unusable;
 use super::skim::Skimmer;
-use super::{RawId, Text, json};
+use super::{Answer, Frame, RawId, Text, json};
 use crate::CallError;
 
 /// Larger batches are refused.
@@ -123,12 +123,27 @@ impl Invalid {
         }
     }
 
+    /// If it seems to be a reply, an error to send in its place, so that the asker does not hang.
+    pub(crate) fn as_failed_reply(&self) -> Option<Message> {
+        let answer = Answer::Failed(CallError::BadReply(self.error.to_string()));
+        let id = self.id.as_ref().filter(|_| self.is_reply)?;
+        Message::parse(Frame::reply(id, &answer).render().into()).ok()
+    }
+
     /// The id for the error that its sender gets. A reply's id is not the sender's own.
     pub fn error_id(&self) -> RawId {
         self.id
             .clone()
             .filter(|_| !self.is_reply)
             .unwrap_or(RawId::NULL)
+    }
+}
+
+/// The id under which a client's message must be answered, if it must.
+pub(crate) fn owed_id(message: &Result<Message, Invalid>) -> Option<RawId> {
+    match message {
+        Ok(message) => (message.kind == Kind::Request).then(|| message.id()),
+        Err(invalid) => Some(invalid.error_id()),
     }
 }
 

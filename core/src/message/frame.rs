@@ -148,6 +148,15 @@ impl Answer {
         Self::Result(Text::from_static("{}"))
     }
 
+    /// The size of what the other side sent. The pool's errors are small, and count as nothing.
+    pub(crate) fn payload_size(&self) -> usize {
+        match self {
+            Self::Forwarded(message) => message.text().len(),
+            Self::Result(result) => result.len(),
+            Self::Failed(_) => 0,
+        }
+    }
+
     fn write(&self, id: &RawId, sink: &mut impl Sink) {
         if let Self::Forwarded(message) = self {
             let (text, old) = (

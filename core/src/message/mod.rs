@@ -11,6 +11,7 @@ use core::fmt;
 
 use smol_str::SmolStr;
 
+pub(crate) use envelope::owed_id;
 pub use envelope::{Incoming, Invalid, Kind, Message};
 pub use frame::{Answer, Delivery, Frame, Sink};
 pub use framer::Framer;

@@ -134,8 +134,19 @@ impl Pool {
         self.entries.get(&entry).is_some_and(|entry| entry.pooled)
     }
 
-    /// Whether `session` may acquire.
-    pub fn is_open(&self, session: SessionId) -> bool {
+    /// Whether a pooled acquire of `key` would attach, and start nothing.
+    pub fn has_entry_for(&self, key: KeyId) -> bool {
+        self.by_key.contains_key(&key)
+    }
+
+    /// How many leases the entry has, granted or waiting.
+    pub fn lease_count(&self, entry: EntryId) -> usize {
+        self.entries
+            .get(&entry)
+            .map_or(0, |entry| entry.held.len() + entry.waiting.len())
+    }
+
+    fn is_open(&self, session: SessionId) -> bool {
         self.sessions.contains_key(&session)
     }
 

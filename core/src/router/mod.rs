@@ -112,7 +112,7 @@ impl Company {
     }
 
     /// Whether there has been no client but `client`.
-    pub fn is_at_most(self, client: ClientId) -> bool {
+    fn is_at_most(self, client: ClientId) -> bool {
         self == Self::Nobody || self == Self::Only(client)
     }
 }
@@ -258,6 +258,12 @@ impl Router {
         self.seats
             .get(&client)
             .is_some_and(|seat| !seat.open.is_empty())
+    }
+
+    /// Whether no other client has called the current process, or is waiting to.
+    pub fn is_used_only_by(&self, client: ClientId) -> bool {
+        let mut others = self.seats.iter().filter(|(other, _)| **other != client);
+        self.callers.is_at_most(client) && others.all(|(_, seat)| seat.lane.is_empty())
     }
 
     /// Whether the client would lose something by leaving now.

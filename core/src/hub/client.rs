@@ -1,0 +1,390 @@
+//! A client's life, and the way of its messages to a router.
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::mem::take;
+use core::time::Duration;
+
+use super::delivery::Batch;
+use super::handshake::Relay;
+use super::seating::Seat;
+use super::{Command, Hub, Open, Role, Sharing};
+use crate::message::{Answer, Incoming, Invalid, Kind, Message};
+use crate::router::{self, Interests};
+use crate::{
+    AcquireError, CallError, ClientId, EntryId, Filter, Key, KeyId, LeaseId, Profile, SessionId,
+    pool,
+};
+
+const MAX_OPEN_REQUESTS: usize = 100_000;
+
+#[derive(Clone, Hash)]
+pub(super) struct Client {
+    pub(super) session: SessionId,
+    pub(super) key: KeyId,
+    pub(super) sharing: Sharing,
+    pub(super) filter: Filter,
+    pub(super) start_timeout: Option<Duration>,
+    /// Where its messages go.
+    pub(super) seat: Option<Seat>,
+    pub(super) acquiring: Option<LeaseId>,
+    /// Seats that it has moved away from, kept while it has calls or tasks there.
+    pub(super) former: Vec<Seat>,
+    /// What it takes to its next seat.
+    pub(super) luggage: Option<Box<Interests>>,
+    /// Messages that wait for a seat.
+    held: VecDeque<Message>,
+    held_bytes: usize,
+    /// Requests that have been neither answered nor cancelled.
+    pub(super) open_requests: usize,
+    pub(super) batches: Vec<Batch>,
+    /// `None` for a hosted client.
+    pub(super) relay: Option<Box<Relay>>,
+}
+
+impl Client {
+    pub(super) fn seats(&self) -> impl Iterator<Item = Seat> {
+        self.seat
+            .into_iter()
+            .chain(self.former.iter().rev().copied())
+    }
+
+    /// Its entry, or during a move the one that it is leaving.
+    pub(super) fn latest_entry(&self) -> Option<EntryId> {
+        self.seats().next().map(|seat| seat.entry)
+    }
+
+    /// Whether its key is settled, so that its messages may be sent.
+    pub(super) fn is_running(&self) -> bool {
+        self.relay.as_ref().is_none_or(|relay| relay.is_running())
+    }
+}
+
+impl Hub {
+    pub(super) fn client(&mut self, id: ClientId) -> &mut Client {
+        self.clients
+            .get_mut(&id)
+            .expect("the caller found the client")
+    }
+
+    pub(super) fn open_all(&mut self, opens: Vec<Open>, out: &mut Vec<Command>) {
+        let acquires: Vec<_> = opens
+            .into_iter()
+            .filter_map(|open| self.open(open, out))
+            .collect();
+        if !acquires.is_empty() {
+            self.for_pool.push_back(pool::Event::AcquireAll(acquires));
+        }
+    }
+
+    fn open(&mut self, open: Open, out: &mut Vec<Command>) -> Option<pool::Acquire> {
+        let Open {
+            client: id,
+            session,
+            name,
+            launch,
+            sharing,
+            filter,
+            start_timeout,
+            role,
+        } = open;
+        if self.clients.contains_key(&id) {
+            return None;
+        }
+        let Some(clients) = self
+            .sessions
+            .get_mut(&session)
+            .filter(|_| !self.pool.is_draining())
+        else {
+            let error = if self.pool.is_draining() {
+                AcquireError::Draining
+            } else {
+                AcquireError::SessionClosed
+            };
+            out.push(Command::Ended(id, error));
+            return None;
+        };
+        clients.push(id);
+        let (profile, relay, resume) = match role {
+            Role::Hosted(profile) => (profile, None, None),
+            Role::Relayed(resume) => (Profile::default(), Some(Box::default()), resume),
+        };
+        let is_hosted = relay.is_none();
+        let client = Client {
+            session,
+            key: self.keys.intern(Key {
+                name,
+                launch,
+                profile,
+                serial: sharing.serial,
+            }),
+            sharing,
+            filter,
+            start_timeout,
+            seat: None,
+            acquiring: None,
+            former: Vec::new(),
+            luggage: None,
+            held: VecDeque::new(),
+            held_bytes: 0,
+            open_requests: 0,
+            batches: Vec::new(),
+            relay,
+        };
+        self.clients.insert(id, client);
+        if let Some(resume) = resume {
+            self.resume(id, &resume);
+        }
+        is_hosted.then(|| self.prepare_acquire(id, out))?
+    }
+
+    /// Answers the client's open requests with `error`, and tells it that it is no more.
+    pub(super) fn end(&mut self, id: ClientId, error: AcquireError, out: &mut Vec<Command>) {
+        if self.clients.contains_key(&id) {
+            self.remove_client(id, Some(CallError::Unavailable(error.clone())), out);
+            out.push(Command::Ended(id, error));
+        }
+    }
+
+    pub(super) fn remove_client(
+        &mut self,
+        id: ClientId,
+        error: Option<CallError>,
+        out: &mut Vec<Command>,
+    ) {
+        let Some(client) = self.clients.get_mut(&id) else {
+            return;
+        };
+        let (seats, acquiring): (Vec<_>, _) = (client.seats().collect(), client.acquiring.take());
+        for seat in seats {
+            self.vacate(id, seat, error.clone(), out);
+        }
+        if let Some(error) = &error {
+            self.fail_greeting(id, error, out);
+            self.fail_held(id, error, out);
+        }
+        acquiring
+            .into_iter()
+            .for_each(|lease| self.release(lease, true));
+        self.end_handshake(id);
+        let client = self.clients.remove(&id).expect("it was there a moment ago");
+        self.keys.release(client.key);
+        if let Some(clients) = self.sessions.get_mut(&client.session) {
+            clients.retain(|other| *other != id);
+        }
+    }
+
+    pub(super) fn refilter(&mut self, id: ClientId, filter: Filter, out: &mut Vec<Command>) {
+        let Some(client) = self
+            .clients
+            .get_mut(&id)
+            .filter(|client| client.filter != filter)
+        else {
+            return;
+        };
+        client.filter = filter.clone();
+        for seat in client.seats().collect::<Vec<_>>() {
+            self.route(seat.entry, router::Event::Refilter(id, filter.clone()), out);
+        }
+    }
+
+    pub(super) fn take_from_client(
+        &mut self,
+        id: ClientId,
+        incoming: Incoming,
+        out: &mut Vec<Command>,
+    ) {
+        let Some(client) = self.clients.get_mut(&id) else {
+            return;
+        };
+        match incoming {
+            Incoming::One(message) => self.accept(id, Ok(message), out),
+            Incoming::Invalid(invalid) => self.accept(id, Err(invalid), out),
+            Incoming::Batch(members) => {
+                client.batches.extend(Batch::of(&members));
+                for member in members {
+                    self.accept(id, member, out);
+                    // Each member is decided on the state that the one before it left.
+                    self.settle(out);
+                }
+            }
+        }
+    }
+
+    fn accept(&mut self, id: ClientId, message: Result<Message, Invalid>, out: &mut Vec<Command>) {
+        let Some(client) = self.clients.get_mut(&id) else {
+            return;
+        };
+        let message = match message {
+            Ok(message) => message,
+            Err(invalid) => {
+                client.open_requests += 1;
+                self.conclude(
+                    id,
+                    invalid.error_id(),
+                    Some(Answer::Failed(invalid.error.clone())),
+                    out,
+                );
+                return invalid
+                    .as_failed_reply()
+                    .into_iter()
+                    .for_each(|reply| self.accept(id, Ok(reply), out));
+            }
+        };
+        match message.kind() {
+            Kind::Request => {
+                client.open_requests += 1;
+                match &*message.method() {
+                    "ping" => self.conclude(id, message.id(), Some(Answer::empty()), out),
+                    "server/discover" => self.fail(
+                        id,
+                        &message,
+                        CallError::MethodNotFound("server/discover; send initialize"),
+                        out,
+                    ),
+                    "initialize" => self.initialize(id, &message, out),
+                    _ => self.submit(id, message, out),
+                }
+            }
+            Kind::Notification => match &*message.method() {
+                "notifications/initialized" => self.ask_for_first_roots(id, out),
+                "notifications/roots/list_changed" => self.ask_for_new_roots(id, out),
+                "notifications/cancelled" => {
+                    self.cancel_held(id, &message, out);
+                    self.offer_to_seats(id, &message, out);
+                }
+                "notifications/progress" => self.offer_to_seats(id, &message, out),
+                _ => self.submit(id, message, out),
+            },
+            Kind::Success | Kind::Failure => {
+                if !self.take_roots_answer(id, &message, out) {
+                    self.offer_to_seats(id, &message, out);
+                }
+            }
+        }
+    }
+
+    /// For a message about something that is open: each router knows whether it is its own.
+    fn offer_to_seats(&mut self, id: ClientId, message: &Message, out: &mut Vec<Command>) {
+        for seat in self.clients[&id].seats().collect::<Vec<_>>() {
+            self.route(
+                seat.entry,
+                router::Event::FromClient(id, message.clone()),
+                out,
+            );
+        }
+    }
+
+    fn submit(&mut self, id: ClientId, message: Message, out: &mut Vec<Command>) {
+        if let Err(error) = self.check_room(&self.clients[&id], id) {
+            return self.fail(id, &message, error, out);
+        }
+        let client = self.client(id);
+        let message = match client.held.is_empty() && client.is_running() {
+            true => self.forward(id, message, out),
+            false => Some(message),
+        };
+        if let Some(message) = message {
+            let client = self.client(id);
+            client.held_bytes += message.text().len();
+            client.held.push_back(message);
+            self.ask_for_first_roots(id, out);
+            self.to_advance.push_back(id);
+        }
+    }
+
+    fn check_room(&self, client: &Client, id: ClientId) -> Result<(), CallError> {
+        if client
+            .relay
+            .as_ref()
+            .is_some_and(|relay| relay.is_unopened())
+        {
+            return Err(CallError::InvalidRequest(
+                "the session must begin with initialize",
+            ));
+        }
+        if client.open_requests.max(client.held.len()) > MAX_OPEN_REQUESTS {
+            return Err(CallError::Overloaded {
+                limit: MAX_OPEN_REQUESTS,
+                of: "open requests",
+            });
+        }
+        let queued = client.seat.map_or(0, |seat| {
+            self.upstreams[&seat.entry].router.waiting_bytes(id)
+        });
+        let limit = self.options.max_backlog_bytes;
+        if client.held_bytes + queued > limit {
+            return Err(CallError::Overloaded {
+                limit,
+                of: "bytes that its server has not read",
+            });
+        }
+        Ok(())
+    }
+
+    /// Does whatever the client's state now allows.
+    pub(super) fn advance(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        let Some(client) = self.clients.get(&id) else {
+            return;
+        };
+        if client
+            .relay
+            .as_ref()
+            .is_some_and(|relay| relay.has_stopped_reading)
+        {
+            self.remove_client(id, None, out);
+            return out.push(Command::Ended(id, AcquireError::SessionClosed));
+        }
+        while self.client(id).is_running()
+            && let Some(message) = self.client(id).held.pop_front()
+        {
+            let size = message.text().len();
+            if let Some(message) = self.forward(id, message, out) {
+                self.client(id).held.push_front(message);
+                self.acquire(id, out);
+                break;
+            }
+            self.client(id).held_bytes -= size;
+        }
+        if self.clients.contains_key(&id) {
+            self.leave_former_seats(id, out);
+        }
+    }
+
+    fn cancel_held(&mut self, id: ClientId, cancel: &Message, out: &mut Vec<Command>) {
+        let client = self.client(id);
+        let Some(request) = cancel.cancels().filter(|_| !client.held.is_empty()) else {
+            return;
+        };
+        let held = take(&mut client.held).into_iter();
+        let (cancelled, kept): (VecDeque<_>, _) =
+            held.partition(|message| message.raw_id() == Some(request.as_json()));
+        client.held = kept;
+        for message in cancelled {
+            self.client(id).held_bytes -= message.text().len();
+            self.conclude(id, request.clone(), None, out);
+        }
+    }
+
+    pub(super) fn fail_held(&mut self, id: ClientId, error: &CallError, out: &mut Vec<Command>) {
+        let client = self.client(id);
+        client.held_bytes = 0;
+        for message in take(&mut client.held) {
+            self.fail(id, &message, error.clone(), out);
+        }
+    }
+
+    /// Answers `message` with an error, if it is a request.
+    pub(super) fn fail(
+        &mut self,
+        id: ClientId,
+        message: &Message,
+        error: CallError,
+        out: &mut Vec<Command>,
+    ) {
+        if message.kind() == Kind::Request {
+            self.conclude(id, message.id(), Some(Answer::Failed(error)), out);
+        }
+    }
+}

@@ -1,0 +1,388 @@
+//! A relayed client's handshake, which decides its key, and what it needs to resume.
+//!
+//! A client can be asked for its roots only after its handshake, yet the roots choose its
+//! process. So its `initialize` is answered from a sibling process, or from a *lobby*: a new
+//! process that is not sent `initialized` until the first client with known roots adopts it.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::mem::replace;
+use core::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Command, Hub, Resume, Sharing, Sleeper};
+use crate::ids::next;
+use crate::message::{Answer, Delivery, Frame, Kind, Message, RawId, Text, json};
+use crate::router::Interests;
+use crate::{CallError, ClientId, EntryId, Key, KeyId, LeaseId, Profile, Roots, Time};
+
+const TIME_TO_GIVE_ROOTS: Duration = Duration::from_secs(2);
+/// The limit on `initialize` params, which are kept for as long as the session is open.
+const MAX_PARAMS: usize = 1 << 20;
+
+/// What only a relayed client has.
+#[derive(Clone, Default, Hash)]
+pub(super) struct Relay {
+    stage: Stage,
+    /// The params of its `initialize`.
+    params: Text,
+    /// The result that it was given.
+    greeting: Option<Text>,
+    pub(super) lobby: Option<LeaseId>,
+    /// The latest `roots/list`. Its answer counts even when it is late.
+    roots_ask: Option<RawId>,
+    pub(super) state: State,
+    pub(super) backlog: usize,
+    pub(super) has_stopped_reading: bool,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+enum Stage {
+    #[default]
+    Unopened,
+    /// Its `initialize`, with this id, waits for a process.
+    Greeting(RawId),
+    /// It will be asked for its roots when it has finished its handshake.
+    Greeted,
+    AskingRoots(Time),
+    Running,
+}
+
+/// The conversation state that a private process keeps for the client.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) enum State {
+    #[default]
+    None,
+    Held,
+    /// Gone, and the client has not been told.
+    Lost,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Memo {
+    params: String,
+    interests: Interests,
+}
+
+impl Relay {
+    pub(super) fn is_unopened(&self) -> bool {
+        self.stage == Stage::Unopened
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.stage == Stage::Running
+    }
+}
+
+fn profile(params: &str, sharing: Sharing) -> Option<Profile> {
+    let version = json::get_string(params, &["protocolVersion"])?;
+    let capabilities = json::get(params, &["capabilities"])
+        .filter(|it| it.starts_with('{'))
+        .unwrap_or("{}");
+    let capabilities = json::rewrite(capabilities, |key, value| {
+        Some(value).filter(|value| !(key == "roots" && (sharing.hides_roots || *value == "null")))
+    });
+    let roots = json::get(&capabilities, &["roots"]).map_or(Roots::Undeclared, |_| Roots::Pending);
+    Some(Profile {
+        // Later versions have no handshake, though some clients offer them in one.
+        version: Profile::LATEST_HANDSHAKE.min(&*version).into(),
+        client_info: json::get(params, &["clientInfo"])
+            .filter(|_| sharing.private)
+            .map(Text::from),
+        ..Profile::new(&capabilities, roots)
+    })
+}
+
+impl Hub {
+    fn relay(&mut self, id: ClientId) -> Option<&mut Relay> {
+        self.clients.get_mut(&id)?.relay.as_deref_mut()
+    }
+
+    fn enter(&mut self, id: ClientId, stage: Stage) {
+        let deadline = |stage: &Stage| {
+            if let Stage::AskingRoots(at) = stage {
+                Some(*at)
+            } else {
+                None
+            }
+        };
+        let new = deadline(&stage);
+        if let Some(relay) = self.relay(id) {
+            let old = deadline(&replace(&mut relay.stage, stage));
+            self.deadlines.shift(Sleeper::Roots(id), old, new);
+        }
+    }
+
+    pub(super) fn change_key(&mut self, id: ClientId, key: Key) -> KeyId {
+        let key = self.keys.intern(key);
+        let old = replace(&mut self.client(id).key, key);
+        self.keys.release(old);
+        key
+    }
+
+    /// Takes the profile in `params` into the client's key, and says whether it is valid.
+    fn introduce(&mut self, id: ClientId, params: &str) -> bool {
+        let client = &self.clients[&id];
+        let Some(profile) = profile(params, client.sharing).filter(|_| params.len() <= MAX_PARAMS)
+        else {
+            return false;
+        };
+        let key = Key {
+            profile,
+            ..Key::clone(self.keys.get(client.key))
+        };
+        self.change_key(id, key);
+        self.relay(id)
+            .into_iter()
+            .for_each(|relay| relay.params = params.into());
+        true
+    }
+
+    fn has_pending_roots(&self, id: ClientId) -> bool {
+        self.keys.get(self.clients[&id].key).profile.roots == Roots::Pending
+    }
+
+    pub(super) fn initialize(&mut self, id: ClientId, request: &Message, out: &mut Vec<Command>) {
+        let client = &self.clients[&id];
+        if !client
+            .relay
+            .as_ref()
+            .is_some_and(|relay| relay.is_unopened())
+        {
+            let known = client
+                .relay
+                .as_ref()
+                .and_then(|relay| relay.greeting.as_ref());
+            let known = known.or_else(|| self.upstreams[&client.latest_entry()?].router.greeting());
+            let again = Answer::Failed(CallError::InvalidRequest(
+                "the session has already sent initialize",
+            ));
+            return self.conclude(
+                id,
+                request.id(),
+                Some(known.cloned().map_or(again, Answer::Result)),
+                out,
+            );
+        }
+        if !self.introduce(id, request.body()) {
+            let why = "initialize needs a protocolVersion, in params of at most 1 MiB";
+            return self.fail(id, request, CallError::InvalidParams(why.into()), out);
+        }
+        self.enter(id, Stage::Greeting(request.id()));
+        match self.sibling(id) {
+            Some(entry) => self.greet(id, entry, out),
+            None => self.acquire(id, out),
+        }
+    }
+
+    /// A shared process that differs from the client's future one in its roots at most.
+    fn sibling(&self, id: ClientId) -> Option<EntryId> {
+        let client = &self.clients[&id];
+        let target = self.target(client.key, client.sharing, None);
+        if target.private || !self.has_pending_roots(id) {
+            return None;
+        }
+        self.pool.entries_of(&target.name).find(|entry| {
+            let upstream = &self.upstreams[entry];
+            let is_kin = upstream.family == client.key && upstream.key != client.key;
+            is_kin && self.pool.is_pooled(*entry) && upstream.router.greeting().is_some()
+        })
+    }
+
+    pub(super) fn wait_in_lobby(
+        &mut self,
+        id: ClientId,
+        lease: LeaseId,
+        entry: EntryId,
+        out: &mut Vec<Command>,
+    ) {
+        self.relay(id)
+            .into_iter()
+            .for_each(|relay| relay.lobby = Some(lease));
+        self.greet(id, entry, out);
+    }
+
+    /// Answers the client's `initialize` from `entry`, if it is waiting for that.
+    pub(super) fn greet(&mut self, id: ClientId, entry: EntryId, out: &mut Vec<Command>) {
+        let greeting = self.upstreams[&entry].router.greeting().cloned();
+        let Some(relay) = self.relay(id) else {
+            return;
+        };
+        let Stage::Greeting(request) = relay.stage.clone() else {
+            return;
+        };
+        let greeting = relay
+            .greeting
+            .insert(greeting.expect("an entry that is up has been greeted"))
+            .clone();
+        self.enter(
+            id,
+            if self.has_pending_roots(id) {
+                Stage::Greeted
+            } else {
+                Stage::Running
+            },
+        );
+        self.remember(id, out);
+        self.conclude(id, request, Some(Answer::Result(greeting)), out);
+        // A script may have sent everything without waiting.
+        if self.client(id).open_requests > 0 {
+            self.ask_for_first_roots(id, out);
+        }
+    }
+
+    pub(super) fn fail_greeting(
+        &mut self,
+        id: ClientId,
+        error: &CallError,
+        out: &mut Vec<Command>,
+    ) {
+        if let Some(Stage::Greeting(request)) = self.relay(id).map(|relay| relay.stage.clone()) {
+            self.enter(id, Stage::Unopened);
+            self.conclude(id, request, Some(Answer::Failed(error.clone())), out);
+        }
+    }
+
+    pub(super) fn end_handshake(&mut self, id: ClientId) {
+        self.enter(id, Stage::Unopened);
+        self.leave_lobby(id, true);
+    }
+
+    fn leave_lobby(&mut self, id: ClientId, linger: bool) {
+        if let Some(lease) = self.relay(id).and_then(|relay| relay.lobby.take()) {
+            self.release(lease, linger);
+        }
+    }
+
+    pub(super) fn ask_for_first_roots(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        if self
+            .relay(id)
+            .is_some_and(|relay| relay.stage == Stage::Greeted)
+        {
+            self.ask_for_new_roots(id, out);
+        }
+    }
+
+    /// The client's calls wait meanwhile, or they would run with roots that it has withdrawn.
+    pub(super) fn ask_for_new_roots(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        if self.keys.get(self.clients[&id].key).profile.roots == Roots::Undeclared {
+            return;
+        }
+        let ask = RawId::from_json(&format!(
+            r#""mcpool-{:x}-roots-{}""#,
+            self.options.nonce,
+            next(&mut self.last_ask)
+        ));
+        let Some(relay) = self
+            .relay(id)
+            .filter(|relay| !matches!(relay.stage, Stage::Unopened | Stage::Greeting(_)))
+        else {
+            return;
+        };
+        relay.roots_ask = Some(ask.clone());
+        self.enter(id, Stage::AskingRoots(self.now + TIME_TO_GIVE_ROOTS));
+        self.deliver(
+            id,
+            Delivery::Request(ask.clone(), Frame::request(&ask, "roots/list", "{}")),
+            out,
+        );
+    }
+
+    /// Says whether `answer` was to the hub's own `roots/list`.
+    pub(super) fn take_roots_answer(
+        &mut self,
+        id: ClientId,
+        answer: &Message,
+        out: &mut Vec<Command>,
+    ) -> bool {
+        if self
+            .relay(id)
+            .and_then(|relay| relay.roots_ask.take_if(|ask| *ask == answer.id()))
+            .is_none()
+        {
+            return false;
+        }
+        let roots = answer
+            .get(&["roots"])
+            .filter(|roots| answer.kind() == Kind::Success && roots.starts_with('['));
+        self.learn_roots(id, roots.map_or(Roots::Unavailable, Roots::known), out);
+        true
+    }
+
+    pub(super) fn give_up_on_roots(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        self.learn_roots(id, Roots::Unavailable, out);
+    }
+
+    fn learn_roots(&mut self, id: ClientId, roots: Roots, out: &mut Vec<Command>) {
+        self.enter(id, Stage::Running);
+        self.set_roots(id, roots, out);
+        // By the time the pool hears this, the lobby has been adopted or is not needed.
+        self.leave_lobby(id, false);
+        self.to_advance.push_back(id);
+    }
+
+    pub(super) fn resume(&mut self, id: ClientId, resume: &Resume) {
+        let Ok(Memo { params, interests }) = serde_json::from_str(&resume.memo) else {
+            return;
+        };
+        if self.introduce(id, &params) {
+            self.client(id).luggage = Some(interests.into());
+            self.enter(
+                id,
+                if self.has_pending_roots(id) {
+                    Stage::Greeted
+                } else {
+                    Stage::Running
+                },
+            );
+            let state = if resume.has_state {
+                State::Lost
+            } else {
+                State::None
+            };
+            self.relay(id)
+                .into_iter()
+                .for_each(|relay| relay.state = state);
+        }
+    }
+
+    pub(super) fn set_state(&mut self, id: ClientId, state: State, out: &mut Vec<Command>) {
+        if self
+            .relay(id)
+            .is_some_and(|relay| replace(&mut relay.state, state) != state)
+        {
+            self.remember(id, out);
+        }
+    }
+
+    /// Tells the client's shim how to resume from here.
+    pub(super) fn remember(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        let client = &self.clients[&id];
+        let Some(relay) = client
+            .relay
+            .as_ref()
+            .filter(|relay| relay.greeting.is_some() || relay.is_running())
+        else {
+            return;
+        };
+        let interests = match client.seat {
+            Some(seat) => self.upstreams[&seat.entry].router.interests(id),
+            None => client.luggage.as_deref().cloned().unwrap_or_default(),
+        };
+        let memo = Memo {
+            params: (*relay.params).into(),
+            interests,
+        };
+        let resume = Resume {
+            memo: serde_json::to_string(&memo).expect("a memo is plain data"),
+            has_state: relay.state != State::None,
+        };
+        let size = resume.memo.len();
+        out.push(Command::Remember(id, resume));
+        self.relay(id)
+            .into_iter()
+            .for_each(|relay| relay.backlog += size);
+    }
+}

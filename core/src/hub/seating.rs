@@ -1,0 +1,343 @@
+//! Which entry a client uses: acquiring one, losing it, and moving to another.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use super::handshake::State;
+use super::{Command, Hub, Sharing};
+use crate::ids::next;
+use crate::message::{Kind, Message};
+use crate::pool::{self, Refusal, Target};
+use crate::router::{self, Company, is_call};
+use crate::{AcquireError, CallError, ClientId, EntryId, KeyId, LeaseId, Roots};
+
+/// A lease, and the place in its entry's router that goes with it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Seat {
+    lease: LeaseId,
+    pub(super) entry: EntryId,
+    /// No other client can call the process.
+    is_private: bool,
+}
+
+impl Hub {
+    pub(super) fn target(
+        &self,
+        id: KeyId,
+        sharing: Sharing,
+        start_timeout: Option<Duration>,
+    ) -> Target {
+        let key = self.keys.get(id);
+        let private =
+            sharing.private || !sharing.insists && self.options.askers.contains(&key.name);
+        Target {
+            name: key.name.clone(),
+            key: id,
+            transport: key.launch.transport,
+            private,
+            start_timeout,
+        }
+    }
+
+    pub(super) fn acquire(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        let acquire = self.prepare_acquire(id, out);
+        self.for_pool.extend(acquire.map(pool::Event::Acquire));
+    }
+
+    pub(super) fn prepare_acquire(
+        &mut self,
+        id: ClientId,
+        out: &mut Vec<Command>,
+    ) -> Option<pool::Acquire> {
+        let client = &self.clients[&id];
+        if client.seat.is_some() || client.acquiring.is_some() {
+            return None;
+        }
+        let target = self.target(client.key, client.sharing, client.start_timeout);
+        let adopt = client.relay.as_ref().and_then(|relay| relay.lobby);
+        let would_start =
+            adopt.is_none() && (target.private || !self.pool.has_entry_for(target.key));
+        if would_start && let Some(failure) = self.recent_failure(client.key) {
+            self.turn_away(id, AcquireError::Start(failure), out);
+            return None;
+        }
+        let (lease, session) = (LeaseId(next(&mut self.last_lease)), client.session);
+        self.leases.insert(lease, id);
+        self.client(id).acquiring = Some(lease);
+        Some(pool::Acquire {
+            lease,
+            session,
+            target,
+            adopt,
+        })
+    }
+
+    pub(super) fn release(&mut self, lease: LeaseId, linger: bool) {
+        if self.leases.remove(&lease).is_some() {
+            self.for_pool
+                .push_back(pool::Event::Release { lease, linger });
+        }
+    }
+
+    pub(super) fn granted(&mut self, lease: LeaseId, entry: EntryId, out: &mut Vec<Command>) {
+        let Some(&id) = self.leases.get(&lease) else {
+            return;
+        };
+        let client = self
+            .clients
+            .get_mut(&id)
+            .expect("a client's leases go before it does");
+        client.acquiring = None;
+        self.to_advance.push_back(id);
+        if self.keys.get(client.key).profile.roots == Roots::Pending {
+            return self.wait_in_lobby(id, lease, entry, out);
+        }
+        let is_first = client.relay.is_none() && client.luggage.is_none();
+        let interests = *client.luggage.take().unwrap_or_default();
+        let is_private = !self.pool.is_pooled(entry) && self.upstreams[&entry].owner.is_none();
+        client.seat = Some(Seat {
+            lease,
+            entry,
+            is_private,
+        });
+        // Its roots may have changed back, to those of a seat that it has not yet left.
+        if let Some(at) = client.former.iter().position(|seat| seat.entry == entry) {
+            let former = client.former.remove(at);
+            self.release(former.lease, true);
+        } else {
+            let (filter, insists) = (client.filter.clone(), client.sharing.insists);
+            self.upstream(entry).insisting += usize::from(insists);
+            self.route(entry, router::Event::Join(id, filter, interests), out);
+        }
+        self.greet(id, entry, out);
+        if is_first {
+            out.push(Command::Ready(id));
+        }
+    }
+
+    pub(super) fn refused(&mut self, lease: LeaseId, refusal: Refusal, out: &mut Vec<Command>) {
+        let Some(id) = self.leases.remove(&lease) else {
+            return;
+        };
+        let server = self.keys.get(self.clients[&id].key).name.clone();
+        let error = match refusal {
+            Refusal::Draining => AcquireError::Draining,
+            Refusal::Untrusted => AcquireError::Untrusted,
+            Refusal::SessionClosed => AcquireError::SessionClosed,
+            Refusal::Disabled => AcquireError::Disabled(server),
+            Refusal::Budget { limit, reserved } => AcquireError::BudgetExhausted {
+                server,
+                limit,
+                reserved,
+            },
+            Refusal::Failed(entry) => self.why_lost(entry),
+        };
+        self.client(id).acquiring = None;
+        self.turn_away(id, error, out);
+    }
+
+    /// There is no entry for the client. A relayed one tries again with its next request.
+    fn turn_away(&mut self, id: ClientId, error: AcquireError, out: &mut Vec<Command>) {
+        if self.client(id).relay.is_none() {
+            return self.end(id, error, out);
+        }
+        let error = CallError::Unavailable(error);
+        self.fail_greeting(id, &error, out);
+        self.fail_held(id, &error, out);
+    }
+
+    pub(super) fn detached(&mut self, lease: LeaseId, out: &mut Vec<Command>) {
+        let Some(id) = self.leases.remove(&lease) else {
+            return;
+        };
+        let client = self.client(id);
+        let Some(seat) = client.seats().find(|seat| seat.lease == lease) else {
+            return client.relay.iter_mut().for_each(|relay| relay.lobby = None);
+        };
+        let (is_current, is_hosted) = (client.seat == Some(seat), client.relay.is_none());
+        let error = self.why_lost(seat.entry);
+        if is_current {
+            self.stand_up(id);
+        }
+        self.vacate(id, seat, Some(CallError::Unavailable(error.clone())), out);
+        if is_current && is_hosted {
+            self.end(id, error, out);
+        }
+    }
+
+    /// Makes the client's seat a former one, and packs what it had set up there.
+    fn stand_up(&mut self, id: ClientId) {
+        if let Some(seat) = self.client(id).seat.take() {
+            let interests = self.upstream(seat.entry).router.interests(id);
+            let client = self.client(id);
+            client.luggage = Some(Box::new(interests));
+            client.former.push(seat);
+        }
+    }
+
+    pub(super) fn vacate(
+        &mut self,
+        id: ClientId,
+        seat: Seat,
+        error: Option<CallError>,
+        out: &mut Vec<Command>,
+    ) {
+        self.route(seat.entry, router::Event::Leave(id, error), out);
+        let client = self.client(id);
+        client.seat.take_if(|current| *current == seat);
+        client.former.retain(|former| *former != seat);
+        let sharing = client.sharing;
+        let upstream = self.upstream(seat.entry);
+        upstream.insisting -= usize::from(sharing.insists);
+        let was_called = upstream.router.callers() != Company::Nobody;
+        // Nobody can attach to a server that asks, so there is no reason to keep it.
+        let name = upstream.info.name.clone();
+        let is_wanted = sharing.insists || !self.options.askers.contains(&name);
+        self.release(
+            seat.lease,
+            is_wanted && !(sharing.starts_fresh && was_called),
+        );
+    }
+
+    /// A former seat is kept until there is a new one, so that a hosted client always has lists.
+    pub(super) fn leave_former_seats(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        let client = self.client(id);
+        if client.acquiring.is_some() {
+            return;
+        }
+        for seat in client.former.clone() {
+            if !self.upstream(seat.entry).router.is_needed_by(id) {
+                self.vacate(id, seat, None, out);
+            }
+        }
+    }
+
+    /// Gives a message to the client's router, or hands it back if it must wait for a seat.
+    pub(super) fn forward(
+        &mut self,
+        id: ClientId,
+        message: Message,
+        out: &mut Vec<Command>,
+    ) -> Option<Message> {
+        let client = &self.clients[&id];
+        let has_task = |seat: &&Seat| {
+            self.upstreams[&seat.entry]
+                .router
+                .has_task_for(id, &message)
+        };
+        let entry = if let Some(seat) = client.former.iter().find(has_task) {
+            seat.entry
+        } else if message.kind() == Kind::Request && is_call(&message.method()) {
+            if client
+                .relay
+                .as_ref()
+                .is_some_and(|relay| relay.state == State::Lost)
+            {
+                let name = self.keys.get(client.key).name.clone();
+                self.set_state(id, State::None, out);
+                self.fail(id, &message, CallError::StateLost(name), out);
+                return None;
+            }
+            let Some(seat) = self.seat_for_call(id) else {
+                return Some(message);
+            };
+            if seat.is_private {
+                self.set_state(id, State::Held, out);
+            }
+            seat.entry
+        } else if let Some(seat) = client.seat {
+            seat.entry
+        } else {
+            return Some(message);
+        };
+        self.route(entry, router::Event::FromClient(id, message), out);
+        None
+    }
+
+    /// A server that asks is not shared. Its only caller so far keeps it, and any other moves.
+    fn seat_for_call(&mut self, id: ClientId) -> Option<Seat> {
+        let client = &self.clients[&id];
+        let seat = client.seat?;
+        let upstream = &self.upstreams[&seat.entry];
+        let may_share =
+            client.sharing.insists || !self.options.askers.contains(&upstream.info.name);
+        if seat.is_private || may_share && upstream.owner.is_none() {
+            return Some(seat);
+        }
+        if upstream.owner.is_none()
+            && upstream.insisting == 0
+            && upstream.router.is_used_only_by(id)
+        {
+            self.claim(id);
+        } else {
+            self.stand_up(id);
+        }
+        self.clients[&id].seat
+    }
+
+    /// Makes the client's entry its own.
+    fn claim(&mut self, id: ClientId) {
+        if let Some(seat) = &mut self.client(id).seat {
+            seat.is_private = true;
+            let entry = seat.entry;
+            self.upstream(entry).owner = Some(id);
+            self.for_pool.push_back(pool::Event::Retire(entry));
+        }
+    }
+
+    pub(super) fn set_roots(&mut self, id: ClientId, roots: Roots, out: &mut Vec<Command>) {
+        let Some(client) = self.clients.get(&id) else {
+            return;
+        };
+        let key = self.keys.get(client.key);
+        let is_settled = matches!(roots, Roots::Known(_) | Roots::Unavailable);
+        if !is_settled || key.profile.roots == roots || key.profile.roots == Roots::Undeclared {
+            return;
+        }
+        let (key, seat) = (key.with_roots(roots), client.seat);
+        let key = self.change_key(id, key);
+        match seat {
+            // The process may ignore the news, so nobody else may join it under either key.
+            Some(seat)
+                if seat.is_private
+                    || self.pool.lease_count(seat.entry) == 1
+                        && self.upstreams[&seat.entry].owner.is_none() =>
+            {
+                self.claim(id);
+                self.rekey(seat.entry, key, out);
+            }
+            _ => {
+                self.stand_up(id);
+                self.client(id)
+                    .acquiring
+                    .take()
+                    .into_iter()
+                    .for_each(|lease| self.release(lease, true));
+                self.acquire(id, out);
+            }
+        }
+    }
+
+    /// The entry's process is going. Its private caller must not mistake the next for the same.
+    pub(super) fn lose_state(&mut self, entry: EntryId, out: &mut Vec<Command>) {
+        let router = &self.upstreams[&entry].router;
+        let Company::Only(id) = router.callers() else {
+            return;
+        };
+        let is_theirs = |seat: Seat| seat.is_private && seat.entry == entry;
+        if self
+            .clients
+            .get(&id)
+            .is_some_and(|client| client.seat.is_some_and(is_theirs))
+        {
+            // An interrupted call tells the client already.
+            let state = if router.has_open_call(id) {
+                State::None
+            } else {
+                State::Lost
+            };
+            self.set_state(id, state, out);
+        }
+    }
+}
