@@ -30,4 +30,5 @@ pub use error::{AcquireError, CallError, Cause, Exit, Failure, Phase};
 pub use ids::{ClientId, EntryId, KeyId, LeaseId, Name, SessionId, SpawnId, Ticket};
 pub use key::{ConnectionId, Fingerprint, Key, Profile, Roots};
 pub use pool::{BudgetMode, BudgetPolicy};
+pub use secrets::Secrets;
 pub use time::Time;

@@ -44,12 +44,13 @@ const SECRET_OPTIONS: &[&str] = &[
     "token",
 ];
 
-/// The values to hide, longest first, each with what is shown in its place.
+/// The values to hide in a server's output, longest first, each with what is shown in its place.
 #[derive(Default, Hash)]
-pub(crate) struct Secrets(Vec<(String, String)>);
+pub struct Secrets(Vec<(String, String)>);
 
 impl Secrets {
-    pub(crate) fn of(launch: &Launch, host_env: &[(OsBytes, OsBytes)]) -> Self {
+    /// The secrets of a server that gets `host_env` beneath its own variables.
+    pub fn of(launch: &Launch, host_env: &[(OsBytes, OsBytes)]) -> Self {
         let mut secrets = Self::default();
         for (name, value) in launch.env.iter().chain(host_env).chain(&launch.headers) {
             let name = name.lossy();
@@ -123,7 +124,8 @@ impl Secrets {
         }
     }
 
-    pub(crate) fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    /// `text` with each secret replaced by `${NAME}`.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
         for (value, label) in &self.0 {
             if memmem::find(text.as_bytes(), value.as_bytes()).is_some() {

@@ -83,7 +83,9 @@ impl Shim {
             Event::FromDaemon(_) if self.is_disconnected => {}
             Event::FromDaemon(Packet::Resume(resume)) => self.resume = Some(resume),
             Event::FromDaemon(Packet::Line { answers, line }) => {
-                answers.into_iter().for_each(|id| drop(self.close(id)));
+                for id in answers {
+                    self.close(id);
+                }
                 out.push(Command::ToClient(line));
             }
             Event::FromDaemon(Packet::Ask { id, line }) => {
@@ -146,7 +148,6 @@ impl Shim {
                 .insert((id, next(&mut self.last_number)), Open { is_call, batch });
         } else if let Ok(message) = member {
             match message.cancels() {
-                // The handshake cannot be cancelled, but its reply need not be waited for either.
                 Some(id) => while self.close(id.clone()).is_some() {},
                 None => drop(self.asks.remove(&message.id())),
             }
