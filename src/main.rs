@@ -1,13 +1,46 @@
 //! The `mcpool` command.
-#![allow(dead_code, unused_imports)]
 
 mod askers;
+mod cli;
+mod console;
+mod control;
+mod daemon;
 mod demo;
+mod dial;
 mod home;
 mod logs;
 mod sandbox;
 mod settings;
 mod sharing;
+mod shim;
 mod terminal;
 
-fn main() {}
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::cli::{Cli, Command};
+use crate::home::Home;
+
+fn main() -> ExitCode {
+    mcpool_driver::process::run_keeper_if_asked();
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        terminal::complain(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Run(run) => shim::run(run)?,
+        Command::Status { json } => console::status(json)?,
+        Command::Restart { name, entry, json } => return console::restart(&name, entry, json),
+        Command::Stop => console::stop()?,
+        Command::Logs { name, follow } => logs::show(&Home::locate()?, name.as_deref(), follow)?,
+        Command::Demo { sessions, command } => demo::run(command, sessions)?,
+        Command::DemoServer => demo::serve()?,
+        Command::Daemon => daemon::run()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

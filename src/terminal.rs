@@ -1,6 +1,24 @@
 //! Keeps other people's text from acting on a terminal.
 
 use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+/// Writes a line to stdout. A reader that has left, as `head` does, is no error.
+pub fn print(text: impl Display) -> io::Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// Writes a message to stderr, each of its lines made [`printable`].
+pub fn complain(message: impl Display) {
+    let message = message.to_string();
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "mcpool: {}", lines.join("\n"));
+}
 
 /// Escapes control characters, line breaks included, and the marks that reorder text. Tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {

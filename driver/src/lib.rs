@@ -1,7 +1,18 @@
 //! Carries out the commands of mcpool's core, on any runtime.
 
+pub mod engine;
+pub mod io;
 pub mod process;
 mod runtime;
+mod stdio;
 mod sys;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use runtime::{Runtime, Stream, Task};
+pub use stdio::StdioConnector;
+
+/// Locks even after a panic, since servers must still be closed while the host unwinds.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,10 +1,12 @@
 //! A small MCP client: one session, as far as its tool list.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
+use mcpool_core::{Launch, OsBytes, Secrets};
 use mcpool_driver::process::{ProcessInfo, ProcessTable};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -28,12 +30,21 @@ pub(super) struct Session {
     stdout: BufReader<ChildStdout>,
     /// A file, so that a talkative server never blocks.
     stderr: File,
+    secrets: Secrets,
     spawned: Instant,
     last_id: u64,
 }
 
 impl Session {
     pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
+        let bytes = |text: &OsStr| OsBytes(text.as_encoded_bytes().into());
+        let launch = Launch {
+            args: command.get_args().map(bytes).collect(),
+            env: std::env::vars_os()
+                .map(|(name, value)| (bytes(&name), bytes(&value)))
+                .collect(),
+            ..Launch::default()
+        };
         let stderr = tempfile::tempfile()?;
         command
             .stdin(Stdio::piped())
@@ -46,6 +57,7 @@ impl Session {
             child,
             stdout,
             stderr,
+            secrets: Secrets::of(&launch, &[]),
             spawned,
             last_id: 0,
         })
@@ -66,7 +78,11 @@ impl Session {
         };
         match self.converse().or(late).await {
             Ok(()) => Ok(self.spawned.elapsed()),
-            Err(problem) => Err(format!("{}{}", printable(&problem), self.last_words())),
+            Err(problem) => Err(format!(
+                "{}{}",
+                printable(&self.secrets.redact(&problem)),
+                self.last_words()
+            )),
         }
     }
 
@@ -157,6 +173,7 @@ impl Session {
             .stderr
             .read_at(&mut tail, length.saturating_sub(STDERR_TAIL_BYTES));
         let tail = String::from_utf8_lossy(&tail[..read.unwrap_or(0)]);
+        let tail = self.secrets.redact(&tail);
         let lines = tail
             .trim()
             .lines()

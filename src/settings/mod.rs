@@ -9,7 +9,7 @@ use std::io;
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
-use mcpool_core::{BudgetMode, Transport};
+use mcpool_core::{BudgetMode, BudgetPolicy, Transport, hub, pool};
 use serde::Deserialize;
 use serde::de::value::{Error as NameError, StrDeserializer};
 use toml::de::{DeTable, DeValue};
@@ -129,6 +129,26 @@ const KEYS: &[(&str, Option<&str>, Setter)] = &[
 ];
 
 impl Settings {
+    /// The settings of a hub that serves other programs' sessions.
+    pub fn hub_options(&self) -> hub::Options {
+        let budget = BudgetPolicy::new(self.budget, Some(self.budget_mode));
+        hub::Options {
+            pool: pool::Options {
+                pooled: self.transports.clone(),
+                drain_delay: self.drain_delay,
+                max_idle: self.max_idle,
+                budget: budget.expect("loading checked the budget"),
+                finish_abandoned_starts: true,
+                ..pool::Options::default()
+            },
+            discover: false,
+            back_off: true,
+            max_message_bytes: self.max_message_bytes,
+            max_backlog_bytes: self.max_backlog_bytes,
+            ..hub::Options::default()
+        }
+    }
+
     /// Reads the file, which need not exist, and then the variables. An empty variable is unset.
     pub fn load(home: &Home) -> Result<Self, SettingsError> {
         let path = home.config_file();

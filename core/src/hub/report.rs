@@ -121,7 +121,8 @@ impl RestartResult {
         }
     }
 
-    pub(super) fn skipped(skip: Skip) -> Self {
+    /// The result of a restart that made no attempt.
+    pub fn skipped(skip: Skip) -> Self {
         let reason = match skip {
             Skip::BudgetWouldExceed => "budget_would_exceed",
             Skip::Disabled => "disabled",

@@ -13,7 +13,7 @@ use crate::sys::Image;
 pub(super) const NAME: &CStr = c"mcpool-keeper";
 const MARKER: &str = "--run-as-keeper";
 /// Reaches the running binary even when its file has been replaced or removed.
-const THIS_PROGRAM: &str = "/proc/self/exe";
+pub const THIS_PROGRAM: &str = "/proc/self/exe";
 pub(super) const REMEDY: &str =
     "call `run_keeper_if_asked()` on the first line of its `main`, or use `Keeper::None`";
 

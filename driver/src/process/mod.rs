@@ -29,7 +29,7 @@ use std::time::Duration;
 
 pub use child::{Child, spawn};
 pub use host::{detach, raise_descriptor_limit};
-pub use keeper::{Keeper, run_keeper_if_asked};
+pub use keeper::{Keeper, THIS_PROGRAM, run_keeper_if_asked};
 pub use pipes::Pipes;
 pub use recipe::Recipe;
 pub use sweep::SweepResult;

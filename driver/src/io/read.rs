@@ -1,0 +1,70 @@
+//! Reads streams through one buffer for each thread, so an idle connection holds none.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::io;
+use std::ops::ControlFlow;
+use std::task::{Poll, ready};
+use std::vec::Drain;
+
+use futures_lite::future::yield_now;
+use mcpool_core::message::{Framer, Incoming};
+
+use crate::Stream;
+
+const BUFFER: usize = 256 << 10;
+
+thread_local! {
+    static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// Calls `take` with the bytes of each read, until the stream ends or `take` breaks.
+pub async fn read_chunks(
+    stream: &dyn Stream,
+    mut take: impl FnMut(&[u8]) -> ControlFlow<()>,
+) -> io::Result<()> {
+    loop {
+        let next = poll_fn(|context| {
+            let mut buffer = SCRATCH.take();
+            if buffer.is_empty() {
+                buffer = vec![0; BUFFER];
+            }
+            let read = stream
+                .poll_read(context, &mut buffer)
+                .map_ok(|count| match count {
+                    0 => None,
+                    _ => take(&buffer[..count]).continue_value().map(|()| count),
+                });
+            SCRATCH.set(buffer);
+            Poll::Ready(ready!(read))
+        });
+        match next.await? {
+            None => return Ok(()),
+            // A stream that always has more must not keep other tasks waiting.
+            Some(count) if count >= BUFFER / 8 => yield_now().await,
+            Some(_) => {}
+        }
+    }
+}
+
+/// Calls `take` with the lines of each read, until the stream ends.
+pub async fn read_lines(
+    stream: &dyn Stream,
+    max_bytes: usize,
+    mut take: impl FnMut(Drain<'_, Incoming>),
+) -> io::Result<()> {
+    let mut framer = Framer::new(max_bytes);
+    let mut lines = Vec::new();
+    let result = read_chunks(stream, |chunk| {
+        framer.push(chunk, |line| lines.push(line));
+        if !lines.is_empty() {
+            take(lines.drain(..));
+            lines.shrink_to(4);
+        }
+        ControlFlow::Continue(())
+    })
+    .await;
+    framer.finish(|line| lines.push(line));
+    take(lines.drain(..));
+    result
+}

@@ -1,0 +1,91 @@
+//! The command line.
+
+use std::ffi::OsString;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::sharing::Scope;
+
+/// Share one MCP server process among all your agent sessions.
+///
+/// Put `mcpool run --` in front of a server's command in your client's config.
+#[derive(Parser)]
+#[command(name = "mcpool", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Stand in for a server's command, and share its process with other sessions
+    Run(Run),
+    /// Show the servers that are running, and who uses them
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Restart a server. Its sessions stay
+    Restart {
+        /// The server's name, as `status` shows it
+        name: String,
+        /// Restart only the process with this entry number
+        #[arg(long, value_name = "N")]
+        entry: Option<u32>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop every server and the daemon, and return when they are gone
+    Stop,
+    /// Show what the servers and the pool have logged
+    Logs {
+        /// Show only this server's log
+        name: Option<String>,
+        /// Go on printing new lines
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Measure several sessions with and without the pool
+    Demo {
+        /// How many sessions to open
+        #[arg(long, default_value_t = 8, value_name = "N")]
+        sessions: usize,
+        /// Your own server's command, in place of the built-in server
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    #[command(hide = true)]
+    DemoServer,
+    #[command(hide = true)]
+    Daemon,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The name in `status` and `logs` [default: from the package or program]
+    #[arg(long, value_name = "N")]
+    pub name: Option<String>,
+    /// Who shares the process [default: project, unless the server is known to need another]
+    #[arg(long)]
+    pub scope: Option<Scope>,
+    /// Offer this session only these tools and prompts
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub include_tools: Option<Vec<String>>,
+    /// Hide these tools and prompts from this session
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub exclude_tools: Vec<String>,
+    /// Pass on a variable that is otherwise dropped as noise; a trailing * matches any ending
+    #[arg(long, value_name = "V", value_delimiter = ',')]
+    pub keep_env: Vec<String>,
+    /// Leave a variable out of the server's environment, so that it cannot keep sessions apart
+    #[arg(long, value_name = "V", value_delimiter = ',')]
+    pub drop_env: Vec<String>,
+    /// Send the server one call at a time
+    #[arg(long)]
+    pub serial: bool,
+    /// The server's command and its arguments
+    #[arg(last = true, required = true)]
+    pub command: Vec<OsString>,
+}

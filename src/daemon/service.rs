@@ -1,0 +1,284 @@
+//! The daemon's pool, and the requests that a new connection may make of it.
+
+use std::ops::ControlFlow;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use mcpool_core::hub;
+use mcpool_core::pool::BudgetEvent;
+use mcpool_driver::engine::{Engine, Report};
+use mcpool_driver::io::read_chunks;
+use mcpool_driver::process::Keeper;
+use mcpool_driver::{Runtime, StdioConnector, Stream};
+use mcpool_smol::SmolRuntime;
+use serde_json::value::RawValue;
+use smol::channel::{Receiver, Sender, unbounded};
+use smol::future::{FutureExt, poll_fn};
+use smol::{Executor, Timer};
+
+use super::session;
+use crate::control::{self, Daemon, Envelope, Request, Response, Status, VERSION};
+use crate::home::Home;
+use crate::logs::LogWriter;
+use crate::settings::Settings;
+use crate::{askers, sandbox, terminal};
+
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a connection has to make its request, and to read a response.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How long the last responses get to go out, after the drain.
+const FAREWELL: Duration = Duration::from_millis(500);
+/// Far above the operating system's limit on a command and its environment.
+const MAX_REQUEST_BYTES: usize = 256 << 20;
+
+/// What the daemon's main loop should do next.
+pub(super) enum Wish {
+    /// Look again at whether there is anything left to do.
+    Reconsider,
+    Listen,
+    Stop,
+}
+
+pub(super) struct Service {
+    pub(super) executor: Arc<Executor<'static>>,
+    engine: Engine,
+    settings: Settings,
+    journal: Journal,
+    connections: AtomicUsize,
+    wishes: (Sender<Wish>, Receiver<Wish>),
+}
+
+/// The home's log files, or stderr for a pool that has no home.
+#[derive(Clone)]
+struct Journal(Option<Arc<Mutex<LogWriter>>>);
+
+impl Journal {
+    fn write(&self, server: Option<&str>, entry_index: Option<u32>, text: &str) {
+        match &self.0 {
+            // It is locked already only when writing has panicked.
+            Some(writer) => drop(
+                writer
+                    .try_lock()
+                    .map(|mut writer| writer.write(server, entry_index, text)),
+            ),
+            None => terminal::complain(text.trim_end()),
+        }
+    }
+}
+
+impl Service {
+    /// With no `home`, the pool serves only its own process, and stores nothing.
+    pub(super) fn new(
+        executor: &Arc<Executor<'static>>,
+        settings: Settings,
+        home: Option<&Home>,
+    ) -> Arc<Self> {
+        let runtime: Arc<dyn Runtime> = Arc::new(SmolRuntime::on(executor.clone()));
+        let journal = Journal(home.map(|home| Arc::new(Mutex::new(LogWriter::new(home)))));
+        let wishes = unbounded();
+        let options = hub::Options {
+            askers: home
+                .map(askers::load)
+                .into_iter()
+                .flatten()
+                .map(Into::into)
+                .collect(),
+            ..settings.hub_options()
+        };
+        let connector = StdioConnector {
+            runtime: runtime.clone(),
+            keeper: Keeper::this_program(),
+            host_env: Arc::default(),
+        };
+        let (log, home, wish) = (journal.clone(), home.cloned(), wishes.0.clone());
+        let observe = move |report| match report {
+            Report::Log(line) => log.write(Some(&line.server), Some(line.entry_index), &line.text),
+            Report::Budget(event) => log.write(None, None, &describe(&event)),
+            Report::Askers(names) => {
+                let names = names.into_iter().map(Into::into).collect();
+                if let Some(Err(error)) = home.as_ref().map(|home| askers::store(home, &names)) {
+                    log.write(
+                        None,
+                        None,
+                        &format!("cannot store which servers ask: {error}"),
+                    );
+                }
+            }
+            Report::Idle => drop(wish.try_send(Wish::Reconsider)),
+            _ => {}
+        };
+        let engine = Engine::new(runtime, options, connector, observe);
+        Arc::new(Self {
+            executor: executor.clone(),
+            engine,
+            settings,
+            journal,
+            connections: AtomicUsize::new(0),
+            wishes,
+        })
+    }
+
+    pub(super) fn log(&self, text: &str) {
+        self.journal.write(None, None, text);
+    }
+
+    /// The daemon has no stderr. It aborts, as its state is in doubt: shims and keepers recover.
+    pub(super) fn log_panics(&self) {
+        let journal = self.journal.clone();
+        std::panic::set_hook(Box::new(move |panic| {
+            journal.write(None, None, &format!("daemon {panic}"));
+            std::process::abort();
+        }));
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.connections.load(Ordering::Relaxed) == 0 && self.engine.inspect(|hub| hub.is_idle())
+    }
+
+    pub(super) async fn next_wish(&self) -> Wish {
+        self.wishes.1.recv().await.unwrap_or(Wish::Stop)
+    }
+
+    fn wish(&self, wish: Wish) {
+        // The channel is unbounded, and its receiver is here too.
+        let _ = self.wishes.0.try_send(wish);
+    }
+
+    pub(super) async fn shut_down(&self) {
+        self.engine.drain(DRAIN_TIMEOUT).await;
+        let quiet = async {
+            while self.connections.load(Ordering::Relaxed) > 0 {
+                self.next_wish().await;
+            }
+        };
+        quiet.or(pause(FAREWELL)).await;
+    }
+
+    /// Serves one connection to its end.
+    pub(super) async fn serve(self: Arc<Self>, socket: UnixStream) {
+        self.connections.fetch_add(1, Ordering::Relaxed);
+        let is_trusted = match self.settings.allow_confined {
+            true => sandbox::check_peer(&socket),
+            false => sandbox::check_peer_and_confinement(&socket),
+        };
+        match self.engine.runtime().adopt(socket.into()) {
+            Ok(stream) => {
+                let served = async {
+                    is_trusted?;
+                    self.answer(read_request(&*stream).await?, &stream).await
+                };
+                let response = served.await.unwrap_or_else(|error| {
+                    self.log(&format!("refused a connection: {error:#}"));
+                    Some(Response::Refused(format!("{error:#}")))
+                });
+                if let Some(response) = response {
+                    respond(&*stream, &response).await;
+                }
+            }
+            Err(error) => self.log(&format!("cannot serve a connection: {error}")),
+        }
+        self.connections.fetch_sub(1, Ordering::Relaxed);
+        self.wish(Wish::Reconsider);
+    }
+
+    async fn answer(
+        &self,
+        request: Option<Request>,
+        stream: &Arc<dyn Stream>,
+    ) -> Result<Option<Response>> {
+        let Some(request) = request else {
+            return Ok(None);
+        };
+        Ok(Some(match request {
+            Request::Run(_) if self.engine.inspect(|hub| hub.is_draining()) => Response::Leaving,
+            Request::Run(hello) => {
+                session::relay(&self.engine, *hello, self.settings.start_timeout, stream).await;
+                return Ok(None);
+            }
+            Request::Status => self.engine.inspect(|hub| {
+                let daemon = Daemon {
+                    pid: std::process::id(),
+                    version: env!("CARGO_PKG_VERSION").into(),
+                };
+                let budget = self.settings.budget.map(|_| hub.budget());
+                Response::Status(Status {
+                    pool: hub.snapshot(),
+                    budget,
+                    daemon: Some(daemon),
+                })
+            }),
+            Request::Restart { name, entry } => {
+                Response::Restarted(self.engine.restart(name, entry).await)
+            }
+            Request::Stop => {
+                self.wish(Wish::Stop);
+                Response::Stopped {
+                    pid: std::process::id(),
+                    report: self.engine.drain(DRAIN_TIMEOUT).await,
+                }
+            }
+        }))
+    }
+}
+
+/// `None` if the peer left without making one.
+async fn read_request(stream: &dyn Stream) -> Result<Option<Request>> {
+    let mut line = Vec::new();
+    let read = read_chunks(stream, |chunk| {
+        line.extend_from_slice(chunk);
+        let is_over = chunk.ends_with(b"\n") || line.len() > MAX_REQUEST_BYTES;
+        if is_over {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    let late = async {
+        Timer::after(PATIENCE).await;
+        Err(std::io::ErrorKind::TimedOut.into())
+    };
+    read.or(late).await.context("no request came")?;
+    if line.is_empty() {
+        return Ok(None);
+    }
+    // The parser's own message could quote a value, and so a secret.
+    let unreadable =
+        "the request is not one that this release knows; run `mcpool stop`, and try again";
+    let envelope: Envelope<&RawValue> = serde_json::from_slice(&line).ok().context(unreadable)?;
+    ensure!(envelope.version == VERSION, unreadable);
+    serde_json::from_str(envelope.request.get())
+        .ok()
+        .context(unreadable)
+}
+
+async fn respond(stream: &dyn Stream, response: &Response) {
+    let line = control::line(response);
+    let write = async {
+        let mut rest = &line[..];
+        while !rest.is_empty()
+            && let Ok(count) =
+                poll_fn(|context| stream.poll_write(context, &[std::io::IoSlice::new(rest)])).await
+        {
+            rest = &rest[count..];
+        }
+    };
+    write.or(pause(PATIENCE)).await;
+}
+
+async fn pause(duration: Duration) {
+    Timer::after(duration).await;
+}
+
+fn describe(event: &BudgetEvent) -> String {
+    match event {
+        BudgetEvent::Warning { reserved, limit } => {
+            format!("budget warning: {reserved} of {limit} slots are reserved")
+        }
+        BudgetEvent::RefusedBatch { servers, limit, .. } => {
+            format!("the budget of {limit} refused {}", servers.join(", "))
+        }
+    }
+}
