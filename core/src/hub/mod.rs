@@ -23,6 +23,7 @@ use self::backoff::Backoff;
 use self::client::Client;
 use self::upstream::Upstream;
 use crate::key::Keyring;
+use crate::pool::record::Recorder;
 use crate::pool::{self, Pool, Standing, Status};
 use crate::table::Table;
 use crate::time::Deadlines;
@@ -42,6 +43,7 @@ pub struct Hub {
     options: Options,
     now: Time,
     pool: Pool,
+    recorder: Recorder,
     keys: Keyring,
     sessions: Table<SessionId, SmallVec<[ClientId; 2]>>,
     clients: Table<ClientId, Client>,
@@ -84,6 +86,7 @@ impl Hub {
         Self {
             now: Time::ZERO,
             pool: Pool::new(options.pool.clone()),
+            recorder: Recorder::new(options.record_events),
             keys: Keyring::new(options.secret),
             sessions: Table::default(),
             clients: Table::default(),
@@ -163,7 +166,8 @@ impl Hub {
         loop {
             if let Some(event) = self.for_pool.pop_front() {
                 let mut commands = Vec::new();
-                self.pool.step(self.now, event, &mut commands);
+                self.recorder
+                    .step(&mut self.pool, self.now, event, &mut commands);
                 for command in commands {
                     self.obey_pool(command, out);
                 }

@@ -4,6 +4,7 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::hash::{Hash, Hasher};
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -18,7 +19,7 @@ use crate::{
 };
 
 /// The hub's settings.
-#[derive(Clone, Hash)]
+#[derive(Clone)]
 pub struct Options {
     /// The pool's settings.
     pub pool: pool::Options,
@@ -38,6 +39,8 @@ pub struct Options {
     pub max_backlog_bytes: usize,
     /// Servers that are known to send sampling or elicitation requests.
     pub askers: BTreeSet<Name>,
+    /// How many of the pool's latest events [`Hub::trace`](super::Hub::trace) has at least. 0 is off.
+    pub record_events: usize,
 }
 
 impl Default for Options {
@@ -52,7 +55,28 @@ impl Default for Options {
             max_message_bytes: 64 << 20,
             max_backlog_bytes: 128 << 20,
             askers: BTreeSet::new(),
+            record_events: 0,
         }
+    }
+}
+
+/// Leaves out the record's length, which decides nothing.
+impl Hash for Options {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self {
+            pool,
+            secret,
+            nonce,
+            host_env,
+            discover,
+            back_off,
+            max_message_bytes,
+            max_backlog_bytes,
+            askers,
+            record_events: _,
+        } = self;
+        (pool, secret, nonce, host_env, discover, back_off).hash(state);
+        (max_message_bytes, max_backlog_bytes, askers).hash(state);
     }
 }
 

@@ -210,6 +210,12 @@ impl Hub {
         snapshot
     }
 
+    /// The pool's latest events, as text that [`Record::parse`](crate::pool::record::Record::parse)
+    /// reads. It holds server names and numbers, and no secret or message.
+    pub fn trace(&self) -> String {
+        self.recorder.record(&self.pool).to_string()
+    }
+
     /// The budget, now.
     pub fn budget(&self) -> Budget {
         self.pool.budget()

@@ -50,7 +50,7 @@ impl BudgetPolicy {
 #[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
 pub(super) struct Slots {
     pub(super) reserved: u32,
-    warned: bool,
+    pub(super) warned: bool,
 }
 
 impl Slots {

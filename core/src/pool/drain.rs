@@ -13,7 +13,7 @@ use crate::Ticket;
 pub(super) struct Drain {
     /// The callers that wait for the end.
     tickets: Vec<Ticket>,
-    report: DrainReport,
+    pub(super) report: DrainReport,
 }
 
 impl Drain {

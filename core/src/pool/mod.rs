@@ -9,6 +9,7 @@ mod leases;
 mod lifecycle;
 mod options;
 mod protocol;
+pub mod record;
 mod restart;
 mod snapshot;
 

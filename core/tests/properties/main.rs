@@ -1,0 +1,16 @@
+//! Properties of the core, on inputs that are random and the same in every run.
+//!
+//! `PROPTEST_RNG_SEED` and `PROPTEST_CASES` try other inputs, and more of them.
+
+mod record;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded() -> Config {
+    let mut config = Config::default();
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config.failure_persistence = None;
+    config
+}
