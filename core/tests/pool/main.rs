@@ -1,0 +1,10 @@
+//! The pool's decisions, one behaviour a test, in the words of a trace.
+
+mod budget;
+mod drain;
+mod failure;
+mod idling;
+mod leases;
+mod restart;
+mod scene;
+mod snapshot;
