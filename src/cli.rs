@@ -47,6 +47,8 @@ pub enum Command {
         #[arg(short, long)]
         follow: bool,
     },
+    /// Print the pool's latest events as a script for `mcpool-sim replay`. It holds no secret
+    Trace,
     /// Measure several sessions with and without the pool
     Demo {
         /// How many sessions to open
@@ -85,6 +87,9 @@ pub struct Run {
     /// Send the server one call at a time
     #[arg(long)]
     pub serial: bool,
+    /// Keep the server running even if it is never called
+    #[arg(long)]
+    pub keep_warm: bool,
     /// The server's command and its arguments
     #[arg(last = true, required = true)]
     pub command: Vec<OsString>,

@@ -1,4 +1,4 @@
-//! The operator's commands: `status`, `restart` and `stop`. None of them starts a daemon.
+//! The operator's commands: `status`, `restart`, `trace` and `stop`. None of them starts a daemon.
 
 use std::fmt::Write;
 use std::process::ExitCode;
@@ -134,6 +134,16 @@ pub fn restart(name: &str, entry: Option<u32>, json: bool) -> Result<ExitCode> {
     } else {
         ExitCode::FAILURE
     })
+}
+
+/// Prints the record of the pool's events.
+pub fn trace() -> Result<()> {
+    let Some(Response::Trace(trace)) = ask(&Request::Trace)? else {
+        bail!(
+            "no daemon is running, so there is no trace. Take it while the sessions are still open"
+        );
+    };
+    Ok(print(trace.trim_end())?)
 }
 
 /// Drains the pool, and returns when the daemon has exited.

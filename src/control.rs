@@ -27,6 +27,7 @@ pub enum Request {
         entry: Option<u32>,
     },
     Stop,
+    Trace,
 }
 
 /// The server that a session wants.
@@ -51,6 +52,7 @@ pub enum Response {
     Refused(String),
     Status(Status),
     Restarted(RestartResult),
+    Trace(String),
     /// The daemon, with this process id, is about to exit.
     Stopped {
         pid: u32,

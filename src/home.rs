@@ -32,7 +32,7 @@ pub enum HomeError {
     Unknown,
     /// The folder cannot be made or read.
     #[error("cannot use {0:?} as the pool's home: {1}; set MCPOOL_HOME to a folder of your own")]
-    Io(PathBuf, #[source] io::Error),
+    Io(PathBuf, io::Error),
     /// The home, or a folder above it, is someone else's.
     #[error(
         "{0:?} belongs to another user (uid {1}), who could replace the pool's socket; \

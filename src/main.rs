@@ -36,6 +36,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Run(run) => shim::run(run)?,
         Command::Status { json } => console::status(json)?,
         Command::Restart { name, entry, json } => return console::restart(&name, entry, json),
+        Command::Trace => console::trace()?,
         Command::Stop => console::stop()?,
         Command::Logs { name, follow } => logs::show(&Home::locate()?, name.as_deref(), follow)?,
         Command::Demo { sessions, command } => demo::run(command, sessions)?,

@@ -13,7 +13,7 @@ pub enum Mismatch {
     #[error("the session and the daemon differ in {}", .0.join(", "))]
     Differs(Vec<&'static str>),
     /// Its rights cannot be read.
-    #[error("cannot compare the rights of the session and the daemon: {0}")]
+    #[error("cannot compare the rights of the session and the daemon")]
     Unknown(#[from] io::Error),
 }
 

@@ -37,6 +37,9 @@ pub enum Cause {
     /// The server answered the handshake or discovery with an error.
     #[error("the server refused: {0}")]
     Refused(String),
+    /// The server does not have the era that it was spoken to in.
+    #[error("the server refused: {0}")]
+    OtherEra(String),
     /// The start took longer than it may.
     #[error("the server did not answer in time")]
     TimedOut,
@@ -52,6 +55,9 @@ pub enum Cause {
     /// The pool is shutting down.
     #[error("the pool is shutting down")]
     Draining,
+    /// The server was stopped until its first call.
+    #[error("the server was parked until its first call")]
+    Parked,
     /// No session needs the server any more.
     #[error("the server was no longer in use")]
     Unused,

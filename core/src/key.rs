@@ -10,6 +10,7 @@ use siphasher::sip128::{Hasher128, SipHasher};
 use smallvec::SmallVec;
 
 use crate::ids::next;
+use crate::message::meta::{CAPABILITIES, CLIENT_INFO, VERSION, prepend};
 use crate::message::{Text, json};
 use crate::table::Table;
 use crate::{KeyId, Launch, Name};
@@ -33,7 +34,10 @@ impl Key {
         let (ours, theirs) = (&self.profile, &other.profile);
         let mut differences = self.launch.differences(&other.launch);
         for (label, differs) in [
-            ("protocol version", ours.version != theirs.version),
+            (
+                "protocol version",
+                (ours.era, &ours.version) != (theirs.era, &theirs.version),
+            ),
             (
                 "client capabilities",
                 ours.capabilities != theirs.capabilities,
@@ -56,6 +60,15 @@ impl Key {
         }
     }
 
+    /// Whether a server would describe itself alike under both keys, roots aside.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let profile = Profile {
+            roots: other.profile.roots.clone(),
+            ..self.profile.clone()
+        };
+        self.name == other.name && profile == other.profile && self.launch.is_like(&other.launch)
+    }
+
     /// This key with other roots.
     pub(crate) fn with_roots(&self, roots: Roots) -> Self {
         let mut key = self.clone();
@@ -67,7 +80,9 @@ impl Key {
 /// What a server learns of its client. Servers act on all of it, so all of it is in the key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Profile {
-    /// The protocol version to offer.
+    /// The era. A server that has both keeps to the one that it is first spoken to in.
+    pub era: Era,
+    /// The protocol version to offer in a handshake.
     pub version: Text,
     /// The client's capabilities, as canonical JSON.
     pub capabilities: Text,
@@ -81,13 +96,50 @@ impl Profile {
     /// The last protocol version that has a handshake.
     pub const LATEST_HANDSHAKE: &str = "2025-11-25";
 
+    /// The version in the pool's own requests of the stateless era.
+    pub const STATELESS: &str = "2026-07-28";
+
+    /// This profile in `era`.
+    pub fn in_era(self, era: Era) -> Self {
+        Self { era, ..self }
+    }
+
+    /// What the server is told the client is. No one client's name would be true of a shared one.
+    pub(crate) fn client_info(&self) -> &str {
+        const POOL: &str = concat!(
+            r#"{"name":"mcpool","version":""#,
+            env!("CARGO_PKG_VERSION"),
+            r#""}"#
+        );
+        self.client_info.as_deref().unwrap_or(POOL)
+    }
+
+    /// The members of `_meta` that say all this in the stateless era.
+    pub(crate) fn meta(&self) -> String {
+        let (version, capabilities, info) =
+            (Self::STATELESS, &self.capabilities, self.client_info());
+        alloc::format!(
+            r#""{VERSION}":"{version}","{CAPABILITIES}":{capabilities},"{CLIENT_INFO}":{info}"#
+        )
+    }
+
+    /// `params`, a JSON object, as a request of this era needs them.
+    pub(crate) fn params(&self, params: &str) -> String {
+        match self.era {
+            Era::Handshake => params.into(),
+            Era::Stateless => prepend(
+                &alloc::format!(r#""_meta":{{{}}}"#, self.meta()),
+                Some(params),
+            ),
+        }
+    }
+
     /// The profile of a client with these `capabilities` (a JSON object) and `roots`.
     pub fn new(capabilities: &str, roots: Roots) -> Self {
         Self {
-            version: Text::from_static(Self::LATEST_HANDSHAKE),
             capabilities: json::canonical(capabilities).into(),
-            client_info: None,
             roots,
+            ..Self::default()
         }
     }
 }
@@ -95,12 +147,23 @@ impl Profile {
 impl Default for Profile {
     fn default() -> Self {
         Self {
+            era: Era::Handshake,
             version: Text::from_static(Self::LATEST_HANDSHAKE),
             capabilities: Text::from_static("{}"),
             client_info: None,
             roots: Roots::Undeclared,
         }
     }
+}
+
+/// The two ways in which revisions of MCP set up a conversation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Era {
+    /// Up to 2025-11-25: `initialize` opens a session.
+    #[default]
+    Handshake,
+    /// From 2026-07-28: each request says all that the server needs to know.
+    Stateless,
 }
 
 /// A client's roots.

@@ -28,7 +28,7 @@ mod time;
 pub use config::{Filter, Launch, OAuthConfig, OsBytes, ServerConfig, SessionView, Transport};
 pub use error::{AcquireError, CallError, Cause, Exit, Failure, Phase};
 pub use ids::{ClientId, EntryId, KeyId, LeaseId, Name, SessionId, SpawnId, Ticket};
-pub use key::{ConnectionId, Fingerprint, Key, Profile, Roots};
+pub use key::{ConnectionId, Era, Fingerprint, Key, Profile, Roots};
 pub use pool::{BudgetMode, BudgetPolicy};
 pub use secrets::Secrets;
 pub use time::Time;

@@ -15,6 +15,8 @@ impl Time {
     /// The origin.
     pub const ZERO: Self = Self(0);
 
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
     /// How long after `earlier` this is, or zero if it is not later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))

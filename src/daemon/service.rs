@@ -26,6 +26,8 @@ use crate::logs::LogWriter;
 use crate::settings::Settings;
 use crate::{askers, sandbox, terminal};
 
+/// How many of the pool's latest events `mcpool trace` can show.
+const RECORDED_EVENTS: usize = 1024;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a connection has to make its request, and to read a response.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -86,6 +88,7 @@ impl Service {
                 .flatten()
                 .map(Into::into)
                 .collect(),
+            record_events: RECORDED_EVENTS,
             ..settings.hub_options()
         };
         let connector = StdioConnector {
@@ -213,6 +216,7 @@ impl Service {
             Request::Restart { name, entry } => {
                 Response::Restarted(self.engine.restart(name, entry).await)
             }
+            Request::Trace => Response::Trace(self.engine.inspect(|hub| hub.trace())),
             Request::Stop => {
                 self.wish(Wish::Stop);
                 Response::Stopped {

@@ -55,7 +55,7 @@ pub enum DemoError {
     #[error("the demo was interrupted")]
     Interrupted,
     /// The system refused something.
-    #[error("cannot run the demo: {0}")]
+    #[error("cannot run the demo")]
     Io(#[from] io::Error),
 }
 

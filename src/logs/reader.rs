@@ -25,7 +25,7 @@ pub enum ShowError {
         known: Vec<String>,
     },
     /// Reading or printing failed.
-    #[error("cannot show the logs: {0}")]
+    #[error("cannot show the logs")]
     Io(#[from] io::Error),
 }
 

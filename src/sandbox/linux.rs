@@ -50,7 +50,13 @@ pub(super) fn check_peer(socket: &UnixStream, with_confinement: bool) -> Result<
     };
 
     let ours = rights("/proc/self".as_ref(), with_confinement)?;
-    let theirs = rights(format!("/proc/{}", peer.pid()).as_ref(), with_confinement)?;
+    let theirs = match rights(format!("/proc/{}", peer.pid()).as_ref(), with_confinement) {
+        // A process may read another's namespaces only if it has all that one's privileges.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            return Err(Mismatch::Differs(vec!["user namespace or privileges"]));
+        }
+        theirs => theirs?,
+    };
     // If the peer still runs, its pid was not reused while we read.
     if let Some(pidfd) = pidfd
         && has_exited(&pidfd)?

@@ -142,6 +142,7 @@ impl Settings {
                 ..pool::Options::default()
             },
             discover: false,
+            park: true,
             back_off: true,
             max_message_bytes: self.max_message_bytes,
             max_backlog_bytes: self.max_backlog_bytes,

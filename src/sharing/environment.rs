@@ -80,6 +80,12 @@ pub(super) fn mentions_project_variable(word: &str) -> bool {
         .any(|name| name.eq_ignore_ascii_case("PWD") || listed(PROJECT, name.as_ref()))
 }
 
+/// Whether a variable differs between windows and means nothing to a server. `PWD` only repeats
+/// the working directory.
+pub fn is_noise(name: &OsStr) -> bool {
+    name == "PWD" || listed(NOISE, name)
+}
+
 fn listed(patterns: &[impl AsRef<str>], name: &OsStr) -> bool {
     let name = name.as_encoded_bytes();
     patterns.iter().any(|pattern| {

@@ -23,6 +23,8 @@ use serde::{Deserialize, Serialize};
 
 use launch::Launch;
 
+pub use environment::is_noise;
+
 /// Environment variables, which need not be UTF-8.
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -156,7 +158,7 @@ pub enum PlanError {
     BadVariable(&'static str),
     /// The working directory is gone.
     #[error("cannot read the working directory ({0}); start the client in a folder that exists")]
-    WorkingDirectory(#[source] io::Error),
+    WorkingDirectory(io::Error),
 }
 
 /// Decides how to start the server that `request` names.

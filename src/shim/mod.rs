@@ -117,6 +117,13 @@ fn hello(run: &Run, plan: Plan) -> Hello {
             command: Some(bytes(plan.program.into())),
             args: plan.args.into_iter().map(bytes).collect(),
             cwd: Some(bytes(plan.cwd.into())),
+            noise: plan
+                .env
+                .keys()
+                .filter(|name| plan.scope == Scope::Session && sharing::is_noise(name))
+                .cloned()
+                .map(bytes)
+                .collect(),
             env: plan
                 .env
                 .into_iter()
@@ -131,6 +138,7 @@ fn hello(run: &Run, plan: Plan) -> Hello {
             insists: plan.explicit_scope,
             starts_fresh: !plan.explicit_scope && !plan.known_shareable,
             hides_roots: plan.scope == Scope::Global,
+            keep_warm: run.keep_warm,
             serial: plan.serial,
         },
         include_tools: run.include_tools.as_ref().map(names),

@@ -116,7 +116,8 @@ fn level_and_subscriptions_are_restored_after_the_daemon_dies() {
 
 fn assert_restored_after_killing(victim: fn(&World, &mut Client) -> Process) {
     let world = World::new();
-    let (mut client, _other) = world.launch().pair();
+    let (mut client, mut other) = world.launch().pair();
+    other.succeed("logging/setLevel", json!({"level": "error"}));
     client.succeed("logging/setLevel", json!({"level": "warning"}));
     client.succeed("resources/subscribe", notes());
     client.succeed("resources/subscribe", json!({"uri": "fixture://dropped"}));

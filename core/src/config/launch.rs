@@ -48,6 +48,9 @@ pub struct Launch {
     pub cwd: Option<OsBytes>,
     /// The program's variables, sorted by name.
     pub env: Vec<(OsBytes, OsBytes)>,
+    /// The variables that differ between windows and mean nothing to the server. Only a private
+    /// server is given any.
+    pub noise: Vec<OsBytes>,
     /// The program's file mode mask, if it is not the host's.
     pub umask: Option<u32>,
     /// A label and a modification stamp for each file whose change calls for a new process.
@@ -67,6 +70,19 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// Whether the two are equal but for their noise.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let quiet = |launch: &Self| {
+            let mut quiet = Self {
+                noise: Vec::new(),
+                ..launch.clone()
+            };
+            quiet.env.retain(|(name, _)| !launch.noise.contains(name));
+            quiet
+        };
+        self == other
+            || self.args == other.args && self.cwd == other.cwd && quiet(self) == quiet(other)
+    }
     /// The names, never the values, of what differs from `other`.
     pub(crate) fn differences(&self, other: &Self) -> BTreeSet<String> {
         let fields = [

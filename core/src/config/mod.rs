@@ -115,6 +115,7 @@ impl ServerConfig {
             args: args.iter().map(bytes).collect(),
             cwd: cwd.as_ref().map(bytes),
             env: pairs(env),
+            noise: Vec::new(),
             umask: None,
             stamps: Vec::new(),
             url: url.as_ref().map(bytes),

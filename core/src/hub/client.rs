@@ -7,14 +7,15 @@ use core::mem::take;
 use core::time::Duration;
 
 use super::delivery::Batch;
+use super::eras::fall_back;
 use super::handshake::Relay;
 use super::seating::Seat;
 use super::{Command, Hub, Open, Role, Sharing};
 use crate::message::{Answer, Incoming, Invalid, Kind, Message};
-use crate::router::{self, Interests};
+use crate::router::{self, DISCOVER, Interests, Memory};
 use crate::{
-    AcquireError, CallError, ClientId, EntryId, Filter, Key, KeyId, LeaseId, Profile, SessionId,
-    pool,
+    AcquireError, CallError, ClientId, EntryId, Era, Filter, Key, KeyId, LeaseId, Profile,
+    SessionId, pool,
 };
 
 const MAX_OPEN_REQUESTS: usize = 100_000;
@@ -33,6 +34,9 @@ pub(super) struct Client {
     pub(super) former: Vec<Seat>,
     /// What it takes to its next seat.
     pub(super) luggage: Option<Box<Interests>>,
+    /// What its entry is answered from, if that entry begins parked.
+    pub(super) inheritance: Option<Box<Memory>>,
+    pub(super) has_changed_era: bool,
     /// Messages that wait for a seat.
     held: VecDeque<Message>,
     held_bytes: usize,
@@ -126,6 +130,8 @@ impl Hub {
             acquiring: None,
             former: Vec::new(),
             luggage: None,
+            inheritance: None,
+            has_changed_era: false,
             held: VecDeque::new(),
             held_bytes: 0,
             open_requests: 0,
@@ -135,6 +141,9 @@ impl Hub {
         self.clients.insert(id, client);
         if let Some(resume) = resume {
             self.resume(id, &resume);
+        }
+        if self.era(id) == Era::Stateless && self.lacks_stateless_era(self.clients[&id].key) {
+            self.change_era(id);
         }
         is_hosted.then(|| self.prepare_acquire(id, out))?
     }
@@ -235,17 +244,7 @@ impl Hub {
         match message.kind() {
             Kind::Request => {
                 client.open_requests += 1;
-                match &*message.method() {
-                    "ping" => self.conclude(id, message.id(), Some(Answer::empty()), out),
-                    "server/discover" => self.fail(
-                        id,
-                        &message,
-                        CallError::MethodNotFound("server/discover; send initialize"),
-                        out,
-                    ),
-                    "initialize" => self.initialize(id, &message, out),
-                    _ => self.submit(id, message, out),
-                }
+                self.accept_request(id, message, out);
             }
             Kind::Notification => match &*message.method() {
                 "notifications/initialized" => self.ask_for_first_roots(id, out),
@@ -265,6 +264,42 @@ impl Hub {
         }
     }
 
+    fn accept_request(&mut self, id: ClientId, request: Message, out: &mut Vec<Command>) {
+        let relay = self.clients[&id].relay.as_deref();
+        let (is_unopened, is_stateless) =
+            relay.map_or((false, false), |it| (it.is_unopened(), it.is_stateless()));
+        let method = request.method();
+        match &*method {
+            // A shared process must not be talked out of its era.
+            "initialize" if is_stateless && request.is_stateless() => {
+                self.fail(
+                    id,
+                    &request,
+                    CallError::MethodNotFound("this revision has no initialize"),
+                    out,
+                );
+            }
+            "initialize" => {
+                if is_stateless {
+                    self.close_stateless(id, out);
+                }
+                self.initialize(id, &request, out);
+            }
+            _ if is_unopened && (method == DISCOVER || request.is_stateless()) => {
+                self.open_stateless(id, request, out)
+            }
+            "ping" if !(is_stateless && request.is_stateless()) => {
+                self.conclude(id, request.id(), Some(Answer::empty()), out)
+            }
+            DISCOVER if self.era(id) == Era::Handshake => self.fail(id, &request, fall_back(), out),
+            _ => self.submit(id, request, out),
+        }
+    }
+
+    pub(super) fn era(&self, id: ClientId) -> Era {
+        self.keys.get(self.clients[&id].key).profile.era
+    }
+
     /// For a message about something that is open: each router knows whether it is its own.
     fn offer_to_seats(&mut self, id: ClientId, message: &Message, out: &mut Vec<Command>) {
         for seat in self.clients[&id].seats().collect::<Vec<_>>() {
@@ -276,7 +311,7 @@ impl Hub {
         }
     }
 
-    fn submit(&mut self, id: ClientId, message: Message, out: &mut Vec<Command>) {
+    pub(super) fn submit(&mut self, id: ClientId, message: Message, out: &mut Vec<Command>) {
         if let Err(error) = self.check_room(&self.clients[&id], id) {
             return self.fail(id, &message, error, out);
         }
@@ -301,7 +336,7 @@ impl Hub {
             .is_some_and(|relay| relay.is_unopened())
         {
             return Err(CallError::InvalidRequest(
-                "the session must begin with initialize",
+                "a session must begin with initialize, or give its protocol version in _meta",
             ));
         }
         if client.open_requests.max(client.held.len()) > MAX_OPEN_REQUESTS {

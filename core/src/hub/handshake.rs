@@ -12,6 +12,7 @@ use core::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::eras::TIME_TO_DISCOVER;
 use super::{Command, Hub, Resume, Sharing, Sleeper};
 use crate::ids::next;
 use crate::message::{Answer, Delivery, Frame, Kind, Message, RawId, Text, json};
@@ -48,6 +49,8 @@ enum Stage {
     Greeted,
     AskingRoots(Time),
     Running,
+    /// It needs no handshake. Until its first seat, it may have a time to fall back at.
+    Stateless(Option<Time>),
 }
 
 /// The conversation state that a private process keeps for the client.
@@ -72,7 +75,11 @@ impl Relay {
     }
 
     pub(super) fn is_running(&self) -> bool {
-        self.stage == Stage::Running
+        matches!(self.stage, Stage::Running | Stage::Stateless(_))
+    }
+
+    pub(super) fn is_stateless(&self) -> bool {
+        matches!(self.stage, Stage::Stateless(_))
     }
 }
 
@@ -101,18 +108,23 @@ impl Hub {
     }
 
     fn enter(&mut self, id: ClientId, stage: Stage) {
-        let deadline = |stage: &Stage| {
-            if let Stage::AskingRoots(at) = stage {
-                Some(*at)
-            } else {
-                None
-            }
+        let deadline = |stage: &Stage| match *stage {
+            Stage::AskingRoots(at) => Some(at),
+            Stage::Stateless(at) => at,
+            _ => None,
         };
         let new = deadline(&stage);
         if let Some(relay) = self.relay(id) {
             let old = deadline(&replace(&mut relay.stage, stage));
-            self.deadlines.shift(Sleeper::Roots(id), old, new);
+            self.deadlines.shift(Sleeper::Client(id), old, new);
         }
+    }
+
+    pub(super) fn enter_stateless(&mut self, id: ClientId, can_fall_back: bool) {
+        self.enter(
+            id,
+            Stage::Stateless(can_fall_back.then(|| self.now + TIME_TO_DISCOVER)),
+        );
     }
 
     pub(super) fn change_key(&mut self, id: ClientId, key: Key) -> KeyId {
@@ -171,7 +183,10 @@ impl Hub {
             return self.fail(id, request, CallError::InvalidParams(why.into()), out);
         }
         self.enter(id, Stage::Greeting(request.id()));
-        match self.sibling(id) {
+        match self
+            .sibling(id)
+            .or_else(|| self.parked_kin(id).find(|_| self.has_pending_roots(id)))
+        {
             Some(entry) => self.greet(id, entry, out),
             None => self.acquire(id, out),
         }
@@ -210,6 +225,9 @@ impl Hub {
         let Some(relay) = self.relay(id) else {
             return;
         };
+        if relay.is_stateless() {
+            return self.enter_stateless(id, false);
+        }
         let Stage::Greeting(request) = relay.stage.clone() else {
             return;
         };
@@ -311,8 +329,13 @@ impl Hub {
         true
     }
 
-    pub(super) fn give_up_on_roots(&mut self, id: ClientId, out: &mut Vec<Command>) {
-        self.learn_roots(id, Roots::Unavailable, out);
+    /// The deadline of the client's stage has come.
+    pub(super) fn stop_waiting(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        if self.relay(id).is_some_and(|relay| relay.is_stateless()) {
+            self.close_stateless(id, out);
+        } else {
+            self.learn_roots(id, Roots::Unavailable, out);
+        }
     }
 
     fn learn_roots(&mut self, id: ClientId, roots: Roots, out: &mut Vec<Command>) {
@@ -337,15 +360,15 @@ impl Hub {
                     Stage::Running
                 },
             );
-            let state = if resume.has_state {
-                State::Lost
-            } else {
-                State::None
-            };
-            self.relay(id)
-                .into_iter()
-                .for_each(|relay| relay.state = state);
         }
+        let state = if resume.has_state {
+            State::Lost
+        } else {
+            State::None
+        };
+        self.relay(id)
+            .into_iter()
+            .for_each(|relay| relay.state = state);
     }
 
     pub(super) fn set_state(&mut self, id: ClientId, state: State, out: &mut Vec<Command>) {

@@ -6,8 +6,10 @@
 mod backoff;
 mod client;
 mod delivery;
+mod eras;
 mod handshake;
 mod output;
+mod parking;
 mod protocol;
 mod report;
 mod seating;
@@ -21,6 +23,7 @@ use smallvec::SmallVec;
 
 use self::backoff::Backoff;
 use self::client::Client;
+use self::eras::HandshakeOnly;
 use self::upstream::Upstream;
 use crate::key::Keyring;
 use crate::pool::record::Recorder;
@@ -53,6 +56,7 @@ pub struct Hub {
     upstreams: Table<EntryId, Upstream>,
     spawns: Table<SpawnId, EntryId>,
     backoffs: Table<KeyId, Backoff>,
+    handshake_only: HandshakeOnly,
     catalog: Option<BTreeMap<Name, Option<KeyId>>>,
     /// Restarts under way: how many entries each touches, and those that are done.
     restarts: BTreeMap<Ticket, (usize, Vec<EntryRestart>)>,
@@ -68,7 +72,7 @@ pub struct Hub {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Sleeper {
     Router(EntryId),
-    Roots(ClientId),
+    Client(ClientId),
     Backoff(KeyId),
 }
 
@@ -96,6 +100,7 @@ impl Hub {
             upstreams: Table::default(),
             spawns: Table::default(),
             backoffs: Table::default(),
+            handshake_only: HandshakeOnly::default(),
             catalog: None,
             restarts: BTreeMap::new(),
             deadlines: Deadlines::new(),
@@ -191,7 +196,7 @@ impl Hub {
         while let Some(sleeper) = self.deadlines.due(self.now) {
             match sleeper {
                 Sleeper::Router(entry) => self.route(entry, router::Event::Timer, out),
-                Sleeper::Roots(client) => self.give_up_on_roots(client, out),
+                Sleeper::Client(client) => self.stop_waiting(client, out),
                 Sleeper::Backoff(family) => self.forget_failure(family),
             }
             self.settle(out);
@@ -216,6 +221,7 @@ impl Hub {
 
     fn restart(&mut self, ticket: Ticket, name: Name, index: Option<u32>) {
         self.forget_failures_of(&name);
+        self.handshake_only.forget(&name);
         let standing = match self
             .catalog
             .as_ref()

@@ -89,6 +89,7 @@ impl Output {
             Cause::Unreachable(text) => Cause::Unreachable(self.excerpt(&text)),
             Cause::Transport(text) => Cause::Transport(self.excerpt(&text)),
             Cause::Refused(text) => Cause::Refused(self.excerpt(&text)),
+            Cause::OtherEra(text) => Cause::OtherEra(self.excerpt(&text)),
             other => other,
         }
     }

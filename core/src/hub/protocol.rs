@@ -31,6 +31,9 @@ pub struct Options {
     pub host_env: Arc<[(OsBytes, OsBytes)]>,
     /// See [`router::Options::discover`](crate::router::Options::discover).
     pub discover: bool,
+    /// Whether a stdio server that has not been called is stopped after the drain delay, and
+    /// answered for from memory until its first call.
+    pub park: bool,
     /// Whether, after a failed start, sessions get its error for a while and start nothing.
     pub back_off: bool,
     /// The limit on one message, in bytes.
@@ -51,6 +54,7 @@ impl Default for Options {
             nonce: 0,
             host_env: Arc::default(),
             discover: true,
+            park: false,
             back_off: false,
             max_message_bytes: 64 << 20,
             max_backlog_bytes: 128 << 20,
@@ -69,6 +73,7 @@ impl Hash for Options {
             nonce,
             host_env,
             discover,
+            park,
             back_off,
             max_message_bytes,
             max_backlog_bytes,
@@ -154,6 +159,8 @@ pub struct Sharing {
     pub starts_fresh: bool,
     /// The server is not told that the client has roots.
     pub hides_roots: bool,
+    /// The server is never parked.
+    pub keep_warm: bool,
     /// The server gets one call at a time.
     pub serial: bool,
 }
@@ -162,7 +169,7 @@ pub struct Sharing {
 #[derive(Clone, Debug, Hash)]
 pub enum Role {
     /// The host's own code, which skips the handshake. It gets `Ready` or `Ended`, and it ends
-    /// when its entry fails.
+    /// when its entry fails. If the server lacks the profile's era, it gets the other one.
     Hosted(Profile),
     /// An MCP client at the other end of a stream. It does its own handshake, unless it resumes,
     /// and outlives any failure of its server.

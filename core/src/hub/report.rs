@@ -11,7 +11,7 @@ use super::{Command, Hub};
 use crate::message::Text;
 use crate::pool::{Budget, DisabledReason, EntryInfo, Skip, Snapshot};
 use crate::router::{ListKind, Listing};
-use crate::{ClientId, ConnectionId, Launch, Name, Ticket};
+use crate::{ClientId, ConnectionId, Era, Launch, Name, Ticket};
 
 /// Something that happened to an entry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -143,7 +143,9 @@ impl RestartResult {
 pub struct Connection {
     /// Its entry.
     pub entry: EntryInfo,
-    /// The server's `initialize` result, as JSON, unless it is reconnecting.
+    /// The era that it is spoken to in.
+    pub era: Era,
+    /// The server's result for `initialize` or `server/discover`, as JSON, unless it is reconnecting.
     pub greeting: Option<Text>,
     /// The server's process id, while it has one.
     pub pid: Option<u32>,
@@ -243,6 +245,7 @@ impl Hub {
         let upstream = &self.upstreams[&self.clients.get(&client)?.latest_entry()?];
         Some(Connection {
             entry: upstream.info.clone(),
+            era: self.keys.get(upstream.key).profile.era,
             greeting: upstream.router.greeting().cloned(),
             pid: upstream.pid,
         })

@@ -10,7 +10,7 @@ use crate::ids::next;
 use crate::message::{Kind, Message};
 use crate::pool::{self, Refusal, Target};
 use crate::router::{self, Company, is_call};
-use crate::{AcquireError, CallError, ClientId, EntryId, KeyId, LeaseId, Roots};
+use crate::{AcquireError, CallError, ClientId, EntryId, Era, KeyId, LeaseId, Roots};
 
 /// A lease, and the place in its entry's router that goes with it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -29,8 +29,7 @@ impl Hub {
         start_timeout: Option<Duration>,
     ) -> Target {
         let key = self.keys.get(id);
-        let private =
-            sharing.private || !sharing.insists && self.options.askers.contains(&key.name);
+        let private = !self.may_share(id, sharing) || sharing.private;
         Target {
             name: key.name.clone(),
             key: id,
@@ -40,9 +39,27 @@ impl Hub {
         }
     }
 
+    /// A server that asks is shared only at the user's wish, or in the era that names the call.
+    fn may_share(&self, key: KeyId, sharing: Sharing) -> bool {
+        sharing.insists || self.options.askers.is_empty() || {
+            let key = self.keys.get(key);
+            key.profile.era == Era::Stateless || !self.options.askers.contains(&key.name)
+        }
+    }
+
     pub(super) fn acquire(&mut self, id: ClientId, out: &mut Vec<Command>) {
         let acquire = self.prepare_acquire(id, out);
-        self.for_pool.extend(acquire.map(pool::Event::Acquire));
+        let Some(acquire) = acquire else {
+            return;
+        };
+        let memory = self.memory_for(id, &acquire);
+        let event = if memory.is_some() {
+            pool::Event::AcquireParked
+        } else {
+            pool::Event::Acquire
+        };
+        self.client(id).inheritance = memory;
+        self.for_pool.push_back(event(acquire));
     }
 
     pub(super) fn prepare_acquire(
@@ -88,7 +105,7 @@ impl Hub {
             .clients
             .get_mut(&id)
             .expect("a client's leases go before it does");
-        client.acquiring = None;
+        (client.acquiring, client.inheritance) = (None, None);
         self.to_advance.push_back(id);
         if self.keys.get(client.key).profile.roots == Roots::Pending {
             return self.wait_in_lobby(id, lease, entry, out);
@@ -106,9 +123,17 @@ impl Hub {
             let former = client.former.remove(at);
             self.release(former.lease, true);
         } else {
-            let (filter, insists) = (client.filter.clone(), client.sharing.insists);
+            let (
+                filter,
+                Sharing {
+                    insists, keep_warm, ..
+                },
+            ) = (client.filter.clone(), client.sharing);
             self.upstream(entry).insisting += usize::from(insists);
             self.route(entry, router::Event::Join(id, filter, interests), out);
+            if keep_warm {
+                self.route(entry, router::Event::KeepWarm, out);
+            }
         }
         self.greet(id, entry, out);
         if is_first {
@@ -139,8 +164,19 @@ impl Hub {
 
     /// There is no entry for the client. A relayed one tries again with its next request.
     fn turn_away(&mut self, id: ClientId, error: AcquireError, out: &mut Vec<Command>) {
-        if self.client(id).relay.is_none() {
-            return self.end(id, error, out);
+        let Some(relay) = &self.clients[&id].relay else {
+            if !self.try_other_era(id, &error, out) {
+                self.end(id, error, out);
+            }
+            return;
+        };
+        if relay.is_stateless() {
+            if matches!(error, AcquireError::Start(_))
+                && self.lacks_stateless_era(self.clients[&id].key)
+            {
+                return self.close_stateless(id, out);
+            }
+            self.enter_stateless(id, false);
         }
         let error = CallError::Unavailable(error);
         self.fail_greeting(id, &error, out);
@@ -167,7 +203,7 @@ impl Hub {
     }
 
     /// Makes the client's seat a former one, and packs what it had set up there.
-    fn stand_up(&mut self, id: ClientId) {
+    pub(super) fn stand_up(&mut self, id: ClientId) {
         if let Some(seat) = self.client(id).seat.take() {
             let interests = self.upstream(seat.entry).router.interests(id);
             let client = self.client(id);
@@ -192,8 +228,8 @@ impl Hub {
         upstream.insisting -= usize::from(sharing.insists);
         let was_called = upstream.router.callers() != Company::Nobody;
         // Nobody can attach to a server that asks, so there is no reason to keep it.
-        let name = upstream.info.name.clone();
-        let is_wanted = sharing.insists || !self.options.askers.contains(&name);
+        let key = upstream.key;
+        let is_wanted = self.may_share(key, sharing);
         self.release(
             seat.lease,
             is_wanted && !(sharing.starts_fresh && was_called),
@@ -251,8 +287,22 @@ impl Hub {
         } else {
             return Some(message);
         };
+        let message = self.in_era_of(id, message);
         self.route(entry, router::Event::FromClient(id, message), out);
         None
+    }
+
+    /// A hosted client writes the same requests in either era, and the hub adds what is missing.
+    fn in_era_of(&self, id: ClientId, message: Message) -> Message {
+        let client = &self.clients[&id];
+        if client.relay.is_some() || message.kind() != Kind::Request {
+            return message;
+        }
+        let profile = &self.keys.get(client.key).profile;
+        if profile.era == Era::Handshake || message.is_stateless() {
+            return message;
+        }
+        message.with_meta(&profile.meta()).unwrap_or(message)
     }
 
     /// A server that asks is not shared. Its only caller so far keeps it, and any other moves.
@@ -260,8 +310,7 @@ impl Hub {
         let client = &self.clients[&id];
         let seat = client.seat?;
         let upstream = &self.upstreams[&seat.entry];
-        let may_share =
-            client.sharing.insists || !self.options.askers.contains(&upstream.info.name);
+        let may_share = self.may_share(upstream.key, client.sharing);
         if seat.is_private || may_share && upstream.owner.is_none() {
             return Some(seat);
         }

@@ -12,6 +12,7 @@ use crate::router::{self, ListKind, Router};
 use crate::secrets::Secrets;
 use crate::{
     AcquireError, CallError, Cause, ClientId, EntryId, Failure, KeyId, Phase, SpawnId, Time,
+    Transport,
 };
 
 #[derive(Clone, Hash)]
@@ -53,6 +54,7 @@ impl Hub {
                 spawn,
                 reason,
             } => self.close_spawn(entry, spawn, reason, out),
+            pool::Command::BornParked(entry, lease, key) => self.inherit(entry, lease, key, out),
             pool::Command::Kill(spawn) => out.push(Command::Kill(spawn)),
             pool::Command::Rekeyed(entry, key) => self.rekey(entry, key, out),
             pool::Command::Removed(entry) => {
@@ -102,12 +104,14 @@ impl Hub {
                 upstream.has_been_up = true;
                 let family = upstream.family;
                 self.forget_failure(family);
+                self.learn_from_success(entry);
                 self.for_pool
                     .extend(spawn.map(|spawn| pool::Event::Status(spawn, Status::Connected)));
             }
             router::Command::Broken(cause) => spawn
                 .into_iter()
                 .for_each(|spawn| self.lose(spawn, cause.clone())),
+            router::Command::Parkable => self.for_pool.push_back(pool::Event::Park(entry)),
             router::Command::Demand => self.for_pool.push_back(pool::Event::Demand(entry)),
             router::Command::Asked => {
                 let name = self.upstream(entry).info.name.clone();
@@ -152,10 +156,12 @@ impl Hub {
         out.push(Command::Spawn(spawn, self.keys.get(key).clone()));
     }
 
-    fn new_upstream(&mut self, info: EntryInfo, id: KeyId) -> Upstream {
+    pub(super) fn new_upstream(&mut self, info: EntryInfo, id: KeyId) -> Upstream {
         let key = self.keys.get(id).clone();
         let options = router::Options {
             discover: self.options.discover,
+            park_after: (self.options.park && key.launch.transport == Transport::Stdio)
+                .then_some(self.options.pool.drain_delay),
             max_list_bytes: self.options.max_message_bytes,
             ask_prefix: smol_str::format_smolstr!("mcpool-{:x}-{}", self.options.nonce, info.id.0),
         };
@@ -258,6 +264,7 @@ impl Hub {
                 .unwrap_or(Cause::Transport("the connection ended".into())),
             CloseReason::TimedOut => Cause::TimedOut,
             CloseReason::Unused => Cause::Unused,
+            CloseReason::Parked => Cause::Parked,
             CloseReason::Restart => Cause::Restarted,
             CloseReason::Disabled => Cause::Disabled,
             CloseReason::Drain => Cause::Draining,
@@ -277,8 +284,8 @@ impl Hub {
             },
         });
         (upstream.spawn, upstream.failure) = (None, Some(failure.clone()));
-        if is_failure && !upstream.has_been_up {
-            let family = upstream.family;
+        let (family, is_first) = (upstream.family, !upstream.has_been_up);
+        if is_failure && is_first && !self.learn_from_failure(entry, &failure) {
             self.record_failure(family, failure.clone());
         }
         let verb = if failure.phase == Phase::Running {
@@ -293,11 +300,11 @@ impl Hub {
             out,
         );
         self.lose_state(entry, out);
-        self.route(
-            entry,
-            router::Event::Closed(CallError::Interrupted(failure)),
-            out,
-        );
+        let event = match reason {
+            CloseReason::Parked => router::Event::Parked,
+            _ => router::Event::Closed(CallError::Interrupted(failure)),
+        };
+        self.route(entry, event, out);
         out.push(Command::Close(spawn));
     }
 
@@ -306,30 +313,30 @@ impl Hub {
         let upstream = &self.upstreams[&entry];
         match upstream.failure.clone() {
             _ if self.pool.is_draining() => AcquireError::Draining,
-            Some(failure) if failure.cause != Cause::Disabled => AcquireError::Start(failure),
+            Some(failure) if !matches!(failure.cause, Cause::Disabled | Cause::Parked) => {
+                AcquireError::Start(failure)
+            }
             _ => AcquireError::Disabled(upstream.info.name.clone()),
         }
     }
 
     fn announce(&mut self, notice: Notice, out: &mut Vec<Command>) {
-        let last_failure = |info: &EntryInfo| {
-            self.upstreams[&info.id]
-                .failure
-                .as_ref()
-                .expect("the spawn was closed first")
-        };
+        // An entry that began parked has had no connection to fail.
+        let last_failure = |info: &EntryInfo| self.upstreams[&info.id].failure.as_ref();
         let (kind, info) = match notice {
             Notice::Budget(event) => return out.push(Command::Budget(event)),
             Notice::Disconnected(info) => (
                 EntryEventKind::Disconnected {
-                    reason: last_failure(&info).cause.clone(),
+                    reason: last_failure(&info)
+                        .map_or(Cause::Parked, |failure| failure.cause.clone()),
                 },
                 info,
             ),
             Notice::Reconnected(info) => (EntryEventKind::Reconnected, info),
             Notice::Failed(info) => (
                 EntryEventKind::Failed {
-                    last_error: last_failure(&info).to_string(),
+                    last_error: last_failure(&info)
+                        .map_or_else(|| Cause::Parked.to_string(), ToString::to_string),
                 },
                 info,
             ),

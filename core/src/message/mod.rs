@@ -4,6 +4,7 @@ mod envelope;
 mod frame;
 mod framer;
 pub(crate) mod json;
+pub mod meta;
 mod skim;
 
 use alloc::borrow::Cow;

@@ -66,6 +66,13 @@ pub(super) struct Attempt {
     pub(super) purpose: Purpose,
 }
 
+impl Attempt {
+    pub(super) const PARKED: Self = Self {
+        at: Time::NEVER,
+        purpose: Purpose::Wake,
+    };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Purpose {
     First,
@@ -73,6 +80,8 @@ pub(super) enum Purpose {
     Reconnect,
     Retry,
     Restart,
+    /// The start of a parked entry. It is planned for never, until a call brings it forward.
+    Wake,
 }
 
 /// How hard a closed spawn has been pressed.
@@ -91,6 +100,7 @@ pub(super) enum Force {
 impl Phase {
     pub(super) fn deadline(self) -> Option<Time> {
         match self {
+            Self::Waiting(Attempt::PARKED) => None,
             Self::Waiting(attempt) => Some(attempt.at),
             Self::Starting { deadline, .. } => Some(deadline),
             Self::Up { close_at, .. } => close_at,
@@ -121,6 +131,18 @@ impl Phase {
     /// Whether the entry is on its way out, never to be active again.
     pub(super) fn is_closing(self) -> bool {
         matches!(self, Self::Stopping { next: None, .. })
+    }
+
+    /// Whether the entry serves its sessions from memory, and starts nothing until a call comes.
+    pub(super) fn is_parked(self) -> bool {
+        matches!(
+            self,
+            Self::Waiting(Attempt::PARKED)
+                | Self::Stopping {
+                    next: Some(Attempt::PARKED),
+                    ..
+                }
+        )
     }
 
     /// What the start that is planned or under way is for.

@@ -19,11 +19,12 @@ impl Pool {
     pub(super) fn acquire_all(
         &mut self,
         acquires: impl IntoIterator<Item = Acquire>,
+        purpose: Purpose,
         out: &mut Vec<Command>,
     ) {
         let mut refused = BTreeSet::new();
         for acquire in acquires {
-            if let Err(refusal) = self.acquire(&acquire, out) {
+            if let Err(refusal) = self.acquire(&acquire, purpose, out) {
                 if matches!(refusal, Refusal::Budget { .. }) {
                     refused.insert(acquire.target.name);
                 }
@@ -43,7 +44,12 @@ impl Pool {
         }
     }
 
-    fn acquire(&mut self, acquire: &Acquire, out: &mut Vec<Command>) -> Result<(), Refusal> {
+    fn acquire(
+        &mut self,
+        acquire: &Acquire,
+        purpose: Purpose,
+        out: &mut Vec<Command>,
+    ) -> Result<(), Refusal> {
         let Acquire {
             lease,
             session,
@@ -69,13 +75,25 @@ impl Pool {
             .filter(|_| self.pools(target));
         let id = match live.or_else(|| self.adopt(adopt?, target, out)) {
             Some(id) => id,
-            None => self.create(target, Purpose::First, out)?,
+            None => {
+                let id = self.create(target, purpose, out)?;
+                if purpose == Purpose::Wake {
+                    out.push(Command::BornParked(
+                        self.entry(id).info.clone(),
+                        lease,
+                        target.key,
+                    ));
+                }
+                id
+            }
         };
         self.leases.insert(lease, Lease { session, entry: id });
         self.sessions.entry(session).or_default().push(lease);
         self.entry(id).waiting.insert(lease);
         self.grant_if_up(id, out);
-        self.hasten(id, out);
+        if !self.entry(id).waiting.is_empty() {
+            self.hasten(id, out);
+        }
         Ok(())
     }
 
@@ -112,7 +130,7 @@ impl Pool {
         }
     }
 
-    /// Reserves the name's slot, then starts a new entry.
+    /// Reserves the name's slot, then starts a new entry, or for `Purpose::Wake` leaves it parked.
     pub(super) fn create(
         &mut self,
         target: &Target,
@@ -154,42 +172,44 @@ impl Pool {
             transport: target.transport,
             pooled: false,
             start_timeout,
-            phase: Phase::Waiting(Attempt {
-                at: self.now,
-                purpose,
-            }),
+            phase: Phase::Waiting(Attempt::PARKED),
             held: BTreeSet::new(),
             waiting: BTreeSet::new(),
             restarts: Vec::new(),
-            has_been_up: false,
+            has_been_up: purpose == Purpose::Wake,
             attempts_used: 0,
             idle: IdleClock::default(),
         };
         self.entries.insert(id, entry);
         self.list(id, target);
-        self.start(id, purpose, out);
+        if purpose != Purpose::Wake {
+            self.start(id, purpose, out);
+        }
         Ok(id)
     }
 
     pub(super) fn grant_if_up(&mut self, id: EntryId, out: &mut Vec<Command>) {
         let now = self.now;
         let entry = self.entry(id);
-        let Phase::Up { spawn, since, .. } = entry.phase else {
+        let phase = entry.phase;
+        if !matches!(phase, Phase::Up { .. }) && !phase.is_parked() {
             return;
-        };
+        }
         while let Some(lease) = entry.waiting.pop_first() {
             entry.held.insert(lease);
             entry.idle.use_from(now);
             out.push(Command::Granted(lease, id));
         }
-        self.enter(
-            id,
-            Phase::Up {
-                spawn,
-                since,
-                close_at: None,
-            },
-        );
+        if let Phase::Up { spawn, since, .. } = phase {
+            self.enter(
+                id,
+                Phase::Up {
+                    spawn,
+                    since,
+                    close_at: None,
+                },
+            );
+        }
     }
 
     pub(super) fn release(&mut self, lease: LeaseId, linger: bool, out: &mut Vec<Command>) {
@@ -247,6 +267,19 @@ impl Pool {
                 ..
             } if entry.pooled || self.options.finish_abandoned_starts => {}
             phase if lingers && phase.purpose() == Some(Purpose::Restart) => {}
+            // What a parked entry remembers lasts only as long as a session holds it.
+            Phase::Waiting(Attempt {
+                purpose: Purpose::Wake,
+                ..
+            }) => self.remove(id, out),
+            Phase::Stopping {
+                next:
+                    Some(Attempt {
+                        purpose: Purpose::Wake,
+                        ..
+                    }),
+                ..
+            } => self.close(id, CloseReason::Unused, out),
             Phase::Starting { .. } if lingers => {}
             Phase::Starting { .. } => self.close(id, CloseReason::Unused, out),
             Phase::Waiting(_) | Phase::Stopping { .. } => self.fail(id, CloseReason::Unused, out),

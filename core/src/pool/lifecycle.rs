@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::mem::{replace, take};
 use core::time::Duration;
 
-use super::entry::{Attempt, Force, Phase, Purpose};
+use super::entry::{Attempt, Entry, Force, Phase, Purpose};
 use super::{CloseReason, Command, Notice, Pool, Refusal, Status};
 use crate::ids::next;
 use crate::{EntryId, SpawnId};
@@ -75,7 +75,7 @@ impl Pool {
         if purpose == Purpose::Restart {
             entry.attempts_used = 0;
         }
-        if replace(&mut entry.has_been_up, true) {
+        if replace(&mut entry.has_been_up, true) && purpose != Purpose::Wake {
             entry.info.generation += 1;
             out.push(Command::Emit(Notice::Reconnected(entry.info.clone())));
         }
@@ -126,7 +126,14 @@ impl Pool {
         }
     }
 
-    /// Someone waits, so the first attempt after a loss is made now.
+    pub(super) fn park(&mut self, id: EntryId, out: &mut Vec<Command>) {
+        let is_active = |entry: &Entry| matches!(entry.phase, Phase::Up { close_at: None, .. });
+        if self.entries.get(&id).is_some_and(is_active) {
+            self.stop(id, CloseReason::Parked, Some(Attempt::PARKED), out);
+        }
+    }
+
+    /// Someone waits, so a parked entry starts now, as does the first attempt after a loss.
     pub(super) fn hasten(&mut self, id: EntryId, out: &mut Vec<Command>) {
         let Some(entry) = self.entries.get(&id) else {
             return;
@@ -136,7 +143,7 @@ impl Pool {
             next: Some(attempt),
             ..
         } = entry.phase
-            && attempt.purpose == Purpose::Reconnect
+            && matches!(attempt.purpose, Purpose::Reconnect | Purpose::Wake)
         {
             self.stop(
                 id,
@@ -152,7 +159,7 @@ impl Pool {
 
     /// Starts an entry that has no spawn, now or at the attempt's time.
     fn plan(&mut self, id: EntryId, attempt: Attempt, out: &mut Vec<Command>) {
-        if attempt.at <= self.now {
+        if attempt != Attempt::PARKED && attempt.at <= self.now {
             self.start(id, attempt.purpose, out);
         } else {
             self.enter(id, Phase::Waiting(attempt));
@@ -253,7 +260,7 @@ impl Pool {
         }
     }
 
-    fn remove(&mut self, id: EntryId, out: &mut Vec<Command>) {
+    pub(super) fn remove(&mut self, id: EntryId, out: &mut Vec<Command>) {
         self.refuse_waiters(id, Refusal::Failed(id), out);
         let phase = self.entry(id).phase;
         self.reindex(id, phase, None);

@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 
 use self::budget::Slots;
 use self::drain::Drain;
-use self::entry::{Entry, Phase};
+use self::entry::{Entry, Phase, Purpose};
 use crate::table::Table;
 use crate::time::Deadlines;
 use crate::{EntryId, KeyId, LeaseId, Name, SessionId, SpawnId, Time};
@@ -95,8 +95,10 @@ impl Pool {
             Event::OpenSession(session) => {
                 self.sessions.entry(session).or_default();
             }
-            Event::Acquire(acquire) => self.acquire_all([acquire], out),
-            Event::AcquireAll(acquires) => self.acquire_all(acquires, out),
+            Event::Acquire(acquire) => self.acquire_all([acquire], Purpose::First, out),
+            Event::AcquireParked(acquire) => self.acquire_all([acquire], Purpose::Wake, out),
+            Event::Park(entry) => self.park(entry, out),
+            Event::AcquireAll(acquires) => self.acquire_all(acquires, Purpose::First, out),
             Event::Release { lease, linger } => self.release(lease, linger, out),
             Event::ReleaseSession(session) => self.release_session(session, out),
             Event::Retire(entry) => self.retire(entry, out),

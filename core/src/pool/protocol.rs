@@ -16,6 +16,10 @@ pub enum Event {
     Acquire(Acquire),
     /// Several acquires whose budget refusals are reported together.
     AcquireAll(Vec<Acquire>),
+    /// An acquire that starts nothing: if it needs a new entry, that entry begins parked.
+    AcquireParked(Acquire),
+    /// Stops an entry's server until it is demanded. Its leases, index and budget slot stay.
+    Park(EntryId),
     /// Gives up a lease, or cancels its acquire.
     Release {
         /// The lease.
@@ -27,7 +31,7 @@ pub enum Event {
     ReleaseSession(SessionId),
     /// Stops sharing an entry: it takes no new lease, and closes with its last one.
     Retire(EntryId),
-    /// A call waits for an entry that is reconnecting.
+    /// A call waits for an entry that is reconnecting or parked.
     Demand(EntryId),
     /// A spawn's status changed.
     Status(SpawnId, Status),
@@ -125,6 +129,8 @@ pub enum Command {
         /// Why.
         reason: CloseReason,
     },
+    /// An entry begins parked, for this lease and with this key.
+    BornParked(EntryInfo, LeaseId, KeyId),
     /// Ends a spawn that was closed and is still there.
     Kill(SpawnId),
     /// An entry was adopted, and has this key from now on.
@@ -178,6 +184,8 @@ pub enum CloseReason {
     TimedOut,
     /// No session needs it.
     Unused,
+    /// Its entry is parked.
+    Parked,
     /// Its entry restarts.
     Restart,
     /// Its name is disabled.

@@ -79,7 +79,7 @@ pub enum ConnectionStatus {
     Disconnected,
     /// It is starting, reconnecting or restarting.
     Connecting,
-    /// It is up.
+    /// It is up, or parked.
     Connected,
 }
 
@@ -94,6 +94,8 @@ pub enum EntryState {
     Active,
     /// It is up, has no session, and will close.
     Draining,
+    /// It has no process, and answers its sessions from memory until the first call.
+    Parked,
     /// It was lost or restarted, and will be back.
     Reconnecting,
     /// Its processes are going.
@@ -185,6 +187,7 @@ impl Pool {
 
     fn summarize(&self, entry: &Entry) -> EntrySummary {
         let (status, state) = match entry.phase {
+            phase if phase.is_parked() => (ConnectionStatus::Connected, EntryState::Parked),
             Phase::Up { close_at: None, .. } => (ConnectionStatus::Connected, EntryState::Active),
             Phase::Up { .. } => (ConnectionStatus::Connected, EntryState::Draining),
             Phase::Stopping { next: None, .. } => {

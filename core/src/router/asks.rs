@@ -94,7 +94,7 @@ impl Router {
         self.sent.iter().filter_map(|(id, fate)| match fate {
             Fate::Forward(call) => Some((*id, Some(call.client))),
             Fate::Swallow(client) => Some((*id, *client)),
-            Fate::Internal(Errand::Ping) => None,
+            Fate::Internal(Errand::Ping | Errand::Nudge) => None,
             Fate::Internal(_) => Some((*id, None)),
         })
     }
@@ -126,7 +126,11 @@ impl Router {
             return Verdict::Owner(client);
         }
         match message.get(&["_meta", super::tasks::RELATED_TASK, "taskId"]) {
-            None => self.sole_owner(self.suspects()),
+            None => {
+                let is_log = message.method() == "notifications/message";
+                let is_mute = |id: &u64| matches!(self.sent.get(id), Some(Fate::Forward(call)) if !call.wants_logs);
+                self.sole_owner(self.suspects().filter(|(id, _)| !(is_log && is_mute(id))))
+            }
             task => self
                 .tasks
                 .owner(task)
@@ -141,6 +145,7 @@ impl Router {
             "sampling/createMessage" | "elicitation/create" => out.push(Command::Asked),
             _ => {}
         }
+        self.parking.is_forbidden |= self.callers == Company::Nobody;
         if self.asks.undecided.len() + self.asks.delivered.len() >= MAX_OPEN {
             return self.refuse(
                 &message.id(),

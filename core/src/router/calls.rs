@@ -6,10 +6,13 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::queue::Waiting;
-use super::{Call, Command, Effect, Errand, Fate, ListKind, Router, Stage, reply};
+use super::tasks::{RELATED_TASK, TASKS_EXTENSION};
+use super::{
+    Call, Command, DISCOVER, Effect, Errand, Fate, LISTEN, ListKind, Listener, Router, Stage, reply,
+};
 use crate::ids::next;
 use crate::message::json::{self, Unusable};
-use crate::message::{Answer, Frame, Kind, Message, RawId};
+use crate::message::{Answer, Frame, Kind, Message, RawId, meta};
 use crate::{CallError, ClientId, Filter, Time};
 
 /// Some servers never answer a cancelled call, so it counts as open for only this long.
@@ -22,7 +25,8 @@ pub fn is_call(method: &str) -> bool {
         method,
         "initialize"
             | "ping"
-            | "server/discover"
+            | DISCOVER
+            | LISTEN
             | "logging/setLevel"
             | "resources/subscribe"
             | "resources/unsubscribe"
@@ -48,26 +52,61 @@ impl Router {
             Kind::Notification => match &*message.method() {
                 "notifications/cancelled" => self.cancel(client, &message, out),
                 "notifications/progress" => self.pass_ask_progress(client, &message, out),
-                _ => self.enqueue(
-                    client,
-                    Waiting {
-                        message,
-                        deadline: None,
-                    },
-                    out,
-                ),
+                _ => {
+                    // The server may act on it, and then holds state.
+                    self.parking.is_forbidden |= self.callers == super::Company::Nobody;
+                    self.demand(out);
+                    self.enqueue(
+                        client,
+                        Waiting {
+                            message,
+                            deadline: None,
+                        },
+                        out,
+                    );
+                }
             },
-            Kind::Request => {
-                let deadline = self.key.launch.timeout.map(|timeout| self.now + timeout);
-                self.timeout_check = self.timeout_check.or(deadline);
-                if self.stage == Stage::Closed {
-                    out.push(Command::Demand);
-                }
-                match ListKind::listed_by(&message.method()) {
-                    Some(kind) => self.request_list(client, kind, &message, deadline, out),
-                    None => self.enqueue(client, Waiting { message, deadline }, out),
-                }
-            }
+            Kind::Request => self.take_request(client, message, out),
+        }
+    }
+
+    fn take_request(&mut self, client: ClientId, request: Message, out: &mut Vec<Command>) {
+        let deadline = self.key.launch.timeout.map(|timeout| self.now + timeout);
+        self.timeout_check = self.timeout_check.or(deadline);
+        let known = if self.is_stateless() {
+            self.recall(client, &request)
+        } else if let Some(kind) = ListKind::listed_by(&request.method()) {
+            return self.request_list(client, kind, &request, deadline, out);
+        } else if self.is_parked() && request.method() == "logging/setLevel" && self.logs() {
+            // The level is set when the server is back, as after any reconnect.
+            self.set_level(client, &request, out).err()
+        } else {
+            None
+        };
+        if let Some(answer) = known {
+            return reply(client, request.id(), answer, out);
+        }
+        self.demand(out);
+        self.enqueue(
+            client,
+            Waiting {
+                message: request,
+                deadline,
+            },
+            out,
+        );
+    }
+
+    fn logs(&self) -> bool {
+        self.greeting
+            .as_ref()
+            .is_some_and(|it| json::get(it, &["capabilities", "logging"]).is_some())
+    }
+
+    /// Something needs the server, so it is asked for if it is not there.
+    pub(super) fn demand(&self, out: &mut Vec<Command>) {
+        if matches!(self.stage, Stage::Closed | Stage::Parked) {
+            out.push(Command::Demand);
         }
     }
 
@@ -77,9 +116,12 @@ impl Router {
         if message.kind() == Kind::Notification {
             return self.send(Frame::of(&message), out);
         }
+        if self.is_stateless() && message.method() == LISTEN {
+            return self.listen(client, &message, out);
+        }
         let upstream = self.last_id + 1;
         let id = message.id();
-        let (frame, progress_token, effect) = match self.prepare(client, &message, upstream, out) {
+        let (frame, call) = match self.prepare(client, &message, upstream, out) {
             Ok(prepared) => prepared,
             Err(answer) => return reply(client, id, answer, out),
         };
@@ -88,18 +130,10 @@ impl Router {
             self.callers = self.callers.with(client);
             self.call_count += 1;
         }
-        self.seat(client).open.insert((id.clone(), upstream));
+        self.seat(client).open.insert((id, upstream));
         self.open_calls += 1;
-        self.sent.insert(
-            upstream,
-            Fate::Forward(Call {
-                client,
-                id,
-                progress_token,
-                deadline,
-                effect,
-            }),
-        );
+        self.sent
+            .insert(upstream, Fate::Forward(Call { deadline, ..call }));
         self.send(frame, out);
     }
 
@@ -110,10 +144,18 @@ impl Router {
         message: &Message,
         upstream: u64,
         out: &mut Vec<Command>,
-    ) -> Result<(Frame, Option<RawId>, Effect), Answer> {
+    ) -> Result<(Frame, Call), Answer> {
         let [meta, name, task, task_id] =
             pick(Some(message.body()), ["_meta", "name", "task", "taskId"])?;
-        let [token, related] = pick(meta, ["progressToken", super::tasks::RELATED_TASK])?;
+        let [token, related, log_level, capabilities] = pick(
+            meta,
+            [
+                "progressToken",
+                RELATED_TASK,
+                meta::LOG_LEVEL,
+                meta::CAPABILITIES,
+            ],
+        )?;
         let token = token.filter(|token| *token != "null");
         if token.is_some_and(|token| token.len() > RawId::MAX_LEN) {
             return Err(invalid_params(
@@ -134,6 +176,14 @@ impl Router {
             {
                 check_name(filter, "prompt", message.get(&["ref", "name"]))?
             }
+            method if method.starts_with("tasks/") && method != "tasks/list" => {
+                self.check_task(client, task_id)?
+            }
+            "tasks/list" => Effect::ListsTasks,
+            _ if self.is_stateless() => self
+                .cache
+                .question(message)
+                .map_or(Effect::None, |question| Effect::Answers(question.into())),
             "resources/subscribe" => self.subscribe(client, message, out)?,
             "resources/unsubscribe" => self.unsubscribe(client, message, out)?,
             "logging/setLevel" => {
@@ -141,15 +191,27 @@ impl Router {
                 frame = frame.patch(message.get(&["level"]), level);
                 effect
             }
-            "tasks/list" => Effect::ListsTasks,
-            method if method.starts_with("tasks/") => self.check_task(client, task_id)?,
+
             _ => Effect::None,
         };
+        let may_make_task =
+            task.is_some() || capabilities.is_some_and(|it| it.contains(TASKS_EXTENSION));
         let effect = match effect {
-            Effect::None if task.is_some() => Effect::MakesTask,
+            Effect::None if may_make_task => Effect::MakesTask,
             effect => effect,
         };
-        Ok((frame, token.map(RawId::from_json), effect))
+        let wants_logs = !self.is_stateless() || log_level.is_some();
+        Ok((
+            frame,
+            Call {
+                client,
+                id: message.id(),
+                progress_token: token.map(RawId::from_json),
+                deadline: None,
+                effect,
+                wants_logs,
+            },
+        ))
     }
 
     /// A cancel reaches only its sender's own requests.
@@ -165,7 +227,9 @@ impl Router {
             .remove_all(|waiting| waiting.message.raw_id() == Some(id.as_json()));
         let lists =
             self.remove_list_waiters(|waiter| waiter.client == client && waiter.id == id, out);
-        for _ in 0..open.len() + unsent.len() + lists.len() {
+        let listener = Listener::Client(client, id.clone());
+        let listens = self.stop_listening(|other| *other == listener, out);
+        for _ in 0..open.len() + unsent.len() + lists.len() + listens.len() {
             out.push(Command::Cancelled(client, id.clone()));
         }
         for upstream in open {

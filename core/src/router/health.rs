@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::{Command, Errand, Router};
+use super::{Command, DISCOVER, Errand, Router};
 use crate::{Cause, Time};
 
 const WEDGED_AFTER: Duration = Duration::from_secs(30);
@@ -19,7 +19,12 @@ pub(super) struct Probe {
 impl Router {
     pub(super) fn send_probe(&mut self, out: &mut Vec<Command>) {
         if self.probe.is_none() {
-            let id = self.send_errand(Errand::Ping, "ping", "{}", out);
+            let method = if self.is_stateless() {
+                DISCOVER
+            } else {
+                "ping"
+            };
+            let id = self.send_errand(Errand::Ping, method, "{}", out);
             self.probe = Some(Probe {
                 id,
                 wedged_at: None,

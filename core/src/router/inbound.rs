@@ -3,13 +3,13 @@
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use super::{Call, Command, Effect, Errand, Fate, ListKind, Router, Stage, notify, reply};
+use super::{Call, Command, Company, Effect, Errand, Fate, Router, Stage, notify, reply};
 use crate::CallError;
 use crate::message::{Answer, Frame, Incoming, Invalid, Kind, Message, issued};
 
 impl Router {
     pub(super) fn take_from_server(&mut self, incoming: Incoming, out: &mut Vec<Command>) {
-        if self.stage == Stage::Closed {
+        if matches!(self.stage, Stage::Closed | Stage::Parked) {
             return;
         }
         match incoming {
@@ -79,7 +79,7 @@ impl Router {
         out: &mut Vec<Command>,
     ) {
         let Some(fate) = self.sent.remove(&upstream) else {
-            return;
+            return self.end_listen(upstream, outcome, out);
         };
         self.heard_reply(upstream);
         self.eliminate(upstream, &outcome, out);
@@ -94,6 +94,8 @@ impl Router {
             }
             Fate::Swallow(_) => self.turns.resume_after(upstream),
             Fate::Internal(Errand::Initialize) => self.greeted(outcome, out),
+            Fate::Internal(Errand::Discover) => self.discovered(outcome, out),
+            Fate::Internal(Errand::Nudge) => self.nudged(),
             Fate::Internal(Errand::Page(kind)) => self.take_page(kind, outcome, out),
             Fate::Internal(Errand::Subscribe(uri)) => {
                 if outcome.is_ok_and(|message| message.kind() == Kind::Success) {
@@ -119,6 +121,7 @@ impl Router {
             (Effect::SetsLevel(before), false) => self.undo_level(call.client, *before, out),
             (Effect::MakesTask, true) => self.tasks.record(call, upstream, &message),
             (Effect::ListsTasks, true) => return self.own_tasks(call.client, message),
+            (Effect::Answers(question), true) => return self.learn(call.client, question, message),
             (_, false) => self.asks.record_url_elicitations(call.client, &message),
             (_, true) => {}
         }
@@ -126,19 +129,25 @@ impl Router {
     }
 
     fn route_notification(&mut self, message: &Message, out: &mut Vec<Command>) {
-        let owner = match message
-            .method()
-            .strip_prefix("notifications/")
-            .unwrap_or_default()
-        {
+        let method = message.method();
+        if self.is_stateless() && self.route_to_listener(message, out) {
+            return;
+        }
+        if self.is_stateless() && method.ends_with("/list_changed") {
+            self.cache.invalidate();
+            // Outside a subscription it is for nobody but a host, whose lists the pool keeps.
+            if !self.options.discover {
+                return;
+            }
+        }
+        if self.hear_changes(&method, out) {
+            return;
+        }
+        self.parking.is_forbidden |=
+            method != "notifications/message" && self.callers == Company::Nobody;
+        let owner = match method.strip_prefix("notifications/").unwrap_or_default() {
             "progress" => return self.route_progress(message, out),
             "cancelled" => return self.cancel_ask(message, out),
-            "tools/list_changed" => return self.hear_change(ListKind::Tools, out),
-            "prompts/list_changed" => return self.hear_change(ListKind::Prompts, out),
-            "resources/list_changed" => {
-                self.hear_change(ListKind::Resources, out);
-                return self.hear_change(ListKind::Templates, out);
-            }
             "resources/updated" => return self.route_update(message, out),
             "tasks/status" | "tasks" => self
                 .tasks

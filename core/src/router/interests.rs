@@ -263,6 +263,9 @@ impl Router {
         };
         let level = level_of(request).ok_or_else(known)?;
         let before = self.replace_level(client, Some(level), out);
+        if self.is_parked() {
+            return Err(Answer::empty());
+        }
         let needed = self.levels.needed().unwrap_or(level);
         self.levels.at_server = Some(needed);
         Ok((

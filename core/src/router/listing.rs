@@ -52,7 +52,7 @@ impl ListKind {
         ["tools", "prompts", "resources", "resources"][self as usize]
     }
 
-    fn array(self) -> &'static str {
+    pub(super) fn array(self) -> &'static str {
         ["tools", "prompts", "resources", "resourceTemplates"][self as usize]
     }
 
@@ -61,7 +61,7 @@ impl ListKind {
         ["name", "name", "uri", "uriTemplate"][self as usize]
     }
 
-    fn is_filtered_by(self, filter: &Filter) -> bool {
+    pub(super) fn is_filtered_by(self, filter: &Filter) -> bool {
         !filter.is_open() && matches!(self, Self::Tools | Self::Prompts)
     }
 }

@@ -9,10 +9,10 @@ use core::time::Duration;
 
 use super::calls::invalid_params;
 use super::listing::Pages;
-use super::startup::refusal_cause;
+use super::startup::describe_refusal;
 use super::{Command, Errand, ListKind, Listing, Router, Stage, notify, reply};
 use crate::message::{Answer, Frame, Kind, Message, RawId, json};
-use crate::{CallError, ClientId, Filter, Time};
+use crate::{CallError, Cause, ClientId, Filter, Time};
 
 /// Some servers announce a change whenever they are listed. After this many fetches in a row
 /// that were overtaken or found nothing new, a notice is acted on only after `REST`.
@@ -21,7 +21,9 @@ const REST: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(super) struct List {
-    last: Option<Arc<Listing>>,
+    pub(super) last: Option<Arc<Listing>>,
+    /// The error that the last fetch ended in, which a parked server is answered with.
+    pub(super) refusal: Option<Answer>,
     /// No change has been announced since `last` was fetched, and the server would announce one.
     is_current: bool,
     fetch: Option<Box<Fetch>>,
@@ -62,7 +64,7 @@ impl List {
         self.waiters.iter().any(|waiter| waiter.client == client)
     }
 
-    pub(super) fn is_being_discovered(&self) -> bool {
+    pub(super) fn is_being_fetched(&self) -> bool {
         self.fetch.is_some()
     }
 
@@ -70,14 +72,23 @@ impl List {
         self.waiters.first().and_then(|waiter| waiter.deadline)
     }
 
-    pub(super) fn disconnect(&mut self) {
-        let news = self
+    pub(super) fn is_unknown(&self) -> bool {
+        self.last.is_none() && self.refusal.is_none()
+    }
+
+    /// A new process may list something else.
+    pub(super) fn reconnect(&mut self) {
+        self.news = self
             .news
             .or(self.last.is_some().then_some(News::NewProcess));
+    }
+
+    pub(super) fn disconnect(&mut self) {
         *self = Self {
             last: self.last.take(),
+            refusal: self.refusal.take(),
             waiters: take(&mut self.waiters),
-            news,
+            news: self.news,
             ..Self::default()
         };
     }
@@ -93,7 +104,13 @@ impl Router {
         &mut self.lists[kind as usize]
     }
 
-    fn capability(&self, kind: ListKind) -> Option<&str> {
+    pub(super) fn announces_changes(&self, kind: ListKind) -> bool {
+        self.capability(kind)
+            .and_then(|it| json::get(it, &["listChanged"]))
+            == Some("true")
+    }
+
+    pub(super) fn capability(&self, kind: ListKind) -> Option<&str> {
         let capability = json::get(
             self.greeting.as_ref()?,
             &["capabilities", kind.capability()],
@@ -121,11 +138,16 @@ impl Router {
             id: request.id(),
             deadline,
         };
+        let is_parked = self.is_parked();
         let list = self.list(kind);
-        match list.last.clone().filter(|_| list.is_current) {
+        if let Some(refusal) = list.refusal.clone().filter(|_| is_parked) {
+            return reply(client, waiter.id, refusal, out);
+        }
+        match list.last.clone().filter(|_| list.is_current || is_parked) {
             Some(listing) => self.hand_over(kind, &listing, waiter, out),
             None => {
                 list.waiters.push(waiter);
+                self.demand(out);
                 self.fetch(kind, out);
             }
         }
@@ -155,7 +177,7 @@ impl Router {
     }
 
     /// Begins a fetch, unless one is under way or must wait for a connection.
-    fn fetch(&mut self, kind: ListKind, out: &mut Vec<Command>) {
+    pub(super) fn fetch(&mut self, kind: ListKind, out: &mut Vec<Command>) {
         if self.is_initialized() && self.list(kind).fetch.is_none() {
             let request = self.send_errand(Errand::Page(kind), kind.method(), "{}", out);
             let list = self.list(kind);
@@ -180,7 +202,18 @@ impl Router {
         }
     }
 
-    pub(super) fn hear_change(&mut self, kind: ListKind, out: &mut Vec<Command>) {
+    /// Says whether `method` announces a change of lists.
+    pub(super) fn hear_changes(&mut self, method: &str, out: &mut Vec<Command>) -> bool {
+        let capability = method
+            .strip_prefix("notifications/")
+            .and_then(|rest| rest.strip_suffix("/list_changed"));
+        let kinds = ListKind::ALL
+            .into_iter()
+            .filter(|kind| Some(kind.capability()) == capability);
+        kinds.map(|kind| self.hear_change(kind, out)).count() > 0
+    }
+
+    fn hear_change(&mut self, kind: ListKind, out: &mut Vec<Command>) {
         let (now, is_initialized) = (self.now, self.is_initialized());
         let list = self.list(kind);
         // Templates share the notice of resources, and matter only to those who have listed them.
@@ -248,11 +281,9 @@ impl Router {
 
     fn publish(&mut self, kind: ListKind, fetch: Fetch, out: &mut Vec<Command>) {
         let listing = Arc::new(fetch.pages.join(kind));
-        let announces = self
-            .capability(kind)
-            .and_then(|it| json::get(it, &["listChanged"]))
-            == Some("true");
+        let announces = self.announces_changes(kind);
         let list = self.list(kind);
+        list.refusal = None;
         let before = list.last.replace(listing.clone());
         let everything = Filter::default();
         let is_same = before.as_ref().map(|before| before.digest(&everything))
@@ -296,10 +327,11 @@ impl Router {
             .as_ref()
             .is_ok_and(|reply| reply.get(&["code"]) == Some("-32601"));
         if self.stage == Stage::Discovery && kind == ListKind::Tools && !is_missing {
-            return out.push(Command::Broken(refusal_cause(&outcome)));
+            return out.push(Command::Broken(Cause::Refused(describe_refusal(&outcome))));
         }
         let answer = outcome.map_or_else(Answer::Failed, Answer::Forwarded);
         let list = self.list(kind);
+        list.refusal = Some(answer.clone());
         // The pool cannot tell whose view changed, so each session is left to look for itself.
         let was_announced =
             list.news.take() == Some(News::Announced) && list.fruitless < MAX_FRUITLESS;
@@ -340,8 +372,9 @@ impl Router {
             let known @ Some(_) = self.seat(client).interests.seen[kind as usize] else {
                 continue;
             };
+            let is_parked = self.is_parked();
             let list = self.list(kind);
-            if list.is_current {
+            if list.is_current || is_parked {
                 self.tell_if_changed(client, kind, known, out);
             } else {
                 list.news = list.news.max(Some(News::NewProcess));

@@ -4,37 +4,47 @@
 //! what its sessions had set up.
 
 mod asks;
+mod cache;
 mod calls;
 mod health;
 mod inbound;
 mod interests;
+mod listens;
 mod listing;
 mod lists;
+mod parking;
 mod protocol;
 mod queue;
 mod roots;
 mod startup;
 mod tasks;
 
+use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use self::asks::Asks;
+use self::cache::{Cache, Question};
 use self::health::Probe;
 use self::interests::{Levels, Subscription};
+use self::listens::Listener;
 use self::lists::List;
+use self::parking::Parking;
 use self::queue::{Lane, Turns};
 use self::roots::RootsGate;
 use self::tasks::Tasks;
 use crate::ids::next;
 use crate::message::{Answer, Delivery, Frame, RawId, Text};
 use crate::table::Table;
-use crate::{ClientId, Filter, Key, Phase, Time};
+use crate::{ClientId, Era, Filter, Key, Phase, Time};
 
+pub use cache::DISCOVER;
 pub use calls::is_call;
 pub use interests::Interests;
+pub use listens::LISTEN;
 pub use listing::{ListKind, Listing};
+pub use parking::Memory;
 pub use protocol::{Command, Event, Options};
 
 /// The router's reducer.
@@ -44,7 +54,7 @@ pub struct Router {
     options: Options,
     now: Time,
     stage: Stage,
-    /// The server's `initialize` result.
+    /// The server's result for `initialize` or `server/discover`.
     greeting: Option<Text>,
     seats: Table<ClientId, Seat>,
     /// Who has ever had a seat.
@@ -69,11 +79,19 @@ pub struct Router {
     tasks: Tasks,
     roots: RootsGate,
     probe: Option<Probe>,
+    /// When to act on the silence of a server that was sent `server/discover`.
+    silence_check: Option<Time>,
+    was_nudged: bool,
+    listeners: BTreeMap<u64, Listener>,
+    cache: Cache,
+    parking: Parking,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Stage {
     Closed,
+    /// Closed until the first call, and answered for from memory.
+    Parked,
     Handshake,
     /// `initialize` is answered, and `initialized` waits until the roots are known.
     Lobby,
@@ -134,6 +152,8 @@ struct Call {
     progress_token: Option<RawId>,
     deadline: Option<Time>,
     effect: Effect,
+    /// In the stateless era, only a request that asks for logs can be behind one.
+    wants_logs: bool,
 }
 
 /// What a call's reply changes here.
@@ -145,12 +165,16 @@ enum Effect {
     SetsLevel(Option<u8>),
     MakesTask,
     ListsTasks,
+    Answers(Box<Question>),
 }
 
 /// A request of the pool's own.
 #[derive(Clone, Debug, Hash)]
 enum Errand {
     Initialize,
+    Discover,
+    /// A ping behind a `server/discover` that has had no answer.
+    Nudge,
     Page(ListKind),
     Subscribe(Text),
     Ping,
@@ -184,6 +208,11 @@ impl Router {
             tasks: Tasks::default(),
             roots: RootsGate::default(),
             probe: None,
+            silence_check: None,
+            was_nudged: false,
+            listeners: BTreeMap::new(),
+            cache: Cache::default(),
+            parking: Parking::default(),
         }
     }
 
@@ -193,6 +222,9 @@ impl Router {
         match event {
             Event::Opened => self.open(out),
             Event::Closed(error) => self.close(&error, out),
+            Event::Parked => self.park(out),
+            Event::Inherit(memory) => self.inherit(*memory),
+            Event::KeepWarm => self.keep_warm(out),
             Event::Rekey(key) => self.rekey(key, out),
             Event::Join(client, filter, interests) => self.join(client, filter, interests, out),
             Event::Leave(client, error) => self.leave(client, error.as_ref(), out),
@@ -207,6 +239,8 @@ impl Router {
                 self.roots.expire(self.now);
                 self.expire_turns();
                 self.expire_probe(out);
+                self.check_silence(out);
+                self.consider_parking(out);
             }
         }
         self.take_turns(out);
@@ -217,6 +251,8 @@ impl Router {
     pub fn next_deadline(&self) -> Option<Time> {
         Time::earliest([
             self.timeout_check,
+            self.silence_check,
+            self.parking.at,
             self.abandoned.front().map(|(until, _)| *until),
             self.asks.deadline(),
             Time::earliest(self.lists.iter().map(|list| list.refresh_at)),
@@ -226,7 +262,7 @@ impl Router {
         ])
     }
 
-    /// The server's `initialize` result, while it is connected.
+    /// The server's result for `initialize` or `server/discover`, while it is connected or parked.
     pub fn greeting(&self) -> Option<&Text> {
         self.greeting
             .as_ref()
@@ -236,7 +272,7 @@ impl Router {
     /// How far the connection has come.
     pub fn phase(&self) -> Phase {
         match self.stage {
-            Stage::Closed => Phase::Spawn,
+            Stage::Closed | Stage::Parked => Phase::Spawn,
             Stage::Handshake => Phase::Handshake,
             Stage::Discovery => Phase::Discovery,
             Stage::Lobby | Stage::Running => Phase::Running,
@@ -274,8 +310,18 @@ impl Router {
                 .get(&client)
                 .is_some_and(|seat| !seat.lane.is_empty())
             || self.lists.iter().any(|list| list.is_awaited_by(client))
+            || self.listeners.values().any(|listener| listener.is(client))
             || self.tasks.any_of(client)
             || self.asks.any_at(client)
+    }
+
+    /// Whether it waits for the answer to its first `server/discover`.
+    pub fn is_probing(&self) -> bool {
+        self.is_stateless() && self.stage == Stage::Handshake
+    }
+
+    fn is_stateless(&self) -> bool {
+        self.key.profile.era == Era::Stateless
     }
 
     /// Whether the server takes requests other than `initialize`.
@@ -297,7 +343,10 @@ impl Router {
     ) -> u64 {
         let id = next(&mut self.last_id);
         self.sent.insert(id, Fate::Internal(errand));
-        self.send(Frame::request(&id.into(), method, params), out);
+        self.send(
+            Frame::request(&id.into(), method, &self.key.profile.params(params)),
+            out,
+        );
         id
     }
 }

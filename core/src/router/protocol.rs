@@ -1,8 +1,10 @@
 //! What goes into a router and what comes out.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
+use core::time::Duration;
 
-use super::{Interests, ListKind};
+use super::{Interests, ListKind, Memory};
 use crate::message::{Delivery, Frame, Incoming, Message, RawId, Text};
 use crate::{CallError, Cause, ClientId, Filter, Key, Name};
 
@@ -14,6 +16,8 @@ pub struct Options {
     pub discover: bool,
     /// The limit on a list with all its pages joined, in bytes.
     pub max_list_bytes: usize,
+    /// How long after its start a server that has not been called is parked, if ever.
+    pub park_after: Option<Duration>,
     /// Begins the id of each request that is passed to a session. No other router's may be the same.
     pub ask_prefix: Name,
 }
@@ -25,6 +29,12 @@ pub enum Event {
     Opened,
     /// The connection is closed. Open calls fail with this error.
     Closed(CallError),
+    /// The connection is closed until the first call.
+    Parked,
+    /// The entry begins parked, with the memory of another.
+    Inherit(Box<Memory>),
+    /// The server must never be parked.
+    KeepWarm,
     /// The key is another that differs in its roots.
     Rekey(Arc<Key>),
     /// A client takes a seat.
@@ -50,12 +60,14 @@ pub enum Command {
     Send(Frame),
     /// Gives a client a line.
     Deliver(ClientId, Delivery),
-    /// A client cancelled this request of its own, which gets no reply.
+    /// This request of a client's was cancelled, and gets no reply.
     Cancelled(ClientId, RawId),
     /// The start is complete.
     Connected,
     /// The connection is of no use, and should be closed.
     Broken(Cause),
+    /// The server can be stopped until its first call.
+    Parkable,
     /// A request waits for a connection.
     Demand,
     /// The server sent a sampling or elicitation request.

@@ -1,34 +1,42 @@
 //! A connection's beginning and end, and those of a seat.
 
 use alloc::format;
-use alloc::string::ToString;
+use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem::take;
+use core::time::Duration;
 
-use super::{Command, Company, Errand, Fate, Interests, Router, Seat, Stage, reply};
+use super::{Command, Company, DISCOVER, Errand, Fate, Interests, Router, Seat, Stage, reply};
 use crate::message::{Answer, Frame, Kind, Message, json};
 use crate::{CallError, Cause, ClientId, Filter, Key, Roots};
 
-/// What a shared process is told, since no one client's name would be true.
-const CLIENT_INFO: &str = concat!(
-    r#"{"name":"mcpool","version":""#,
-    env!("CARGO_PKG_VERSION"),
-    r#""}"#
-);
+/// How long `server/discover` may go unanswered before a ping shows whether the server is reading.
+const NUDGE_AFTER: Duration = Duration::from_secs(1);
+/// How long its answer may lag behind that ping's.
+const LAST_CHANCE: Duration = Duration::from_millis(500);
+/// The error by which a server of the stateless era refuses a version.
+const UNSUPPORTED_VERSION: &str = "-32022";
 
 impl Router {
     pub(super) fn open(&mut self, out: &mut Vec<Command>) {
-        if self.stage != Stage::Closed {
+        if !matches!(self.stage, Stage::Closed | Stage::Parked) {
             return;
         }
         self.stage = Stage::Handshake;
+        self.cache.invalidate();
+        self.lists.iter_mut().for_each(|list| list.reconnect());
+        if self.is_stateless() {
+            self.send_errand(Errand::Discover, DISCOVER, "{}", out);
+            self.silence_check = Some(self.now + NUDGE_AFTER);
+            return;
+        }
         let profile = &self.key.profile;
         let params = format!(
             r#"{{"protocolVersion":{},"capabilities":{},"clientInfo":{}}}"#,
             json::quote(&profile.version),
             profile.capabilities,
-            profile.client_info.as_deref().unwrap_or(CLIENT_INFO),
+            profile.client_info(),
         );
         self.send_errand(Errand::Initialize, "initialize", &params, out);
     }
@@ -38,7 +46,16 @@ impl Router {
             Ok(message) if message.kind() == Kind::Success && message.body().starts_with('{') => {
                 message
             }
-            refusal => return out.push(Command::Broken(refusal_cause(&refusal))),
+            refusal => {
+                let is_stateless_only =
+                    matches!(code_of(&refusal), Some(UNSUPPORTED_VERSION | "-32601"));
+                let cause = if is_stateless_only {
+                    Cause::OtherEra
+                } else {
+                    Cause::Refused
+                };
+                return out.push(Command::Broken(cause(describe_refusal(&refusal))));
+            }
         };
         self.greeting = Some(message.body().into());
         if self.key.profile.roots == Roots::Pending {
@@ -50,6 +67,52 @@ impl Router {
         self.finish_discovery(out);
     }
 
+    pub(super) fn discovered(
+        &mut self,
+        outcome: Result<Message, CallError>,
+        out: &mut Vec<Command>,
+    ) {
+        self.silence_check = None;
+        self.greeting = Some(match &outcome {
+            Ok(reply)
+                if reply.kind() == Kind::Success && reply.get(&["supportedVersions"]).is_some() =>
+            {
+                reply.body().into()
+            }
+            // It has the era, in versions other than ours. Its clients will agree on one with it.
+            _ if code_of(&outcome) == Some(UNSUPPORTED_VERSION) && !self.options.discover => {
+                "{}".into()
+            }
+            _ => return out.push(Command::Broken(Cause::OtherEra(describe_refusal(&outcome)))),
+        });
+        self.stage = Stage::Discovery;
+        self.listen_for_list_changes(out);
+        self.fetch_needed_lists(out);
+        self.finish_discovery(out);
+    }
+
+    /// A server that answers a later ping, and not the probe, ignores what it does not know.
+    pub(super) fn check_silence(&mut self, out: &mut Vec<Command>) {
+        let now = self.now;
+        if self.silence_check.take_if(|at| *at <= now).is_none() {
+            return;
+        }
+        if take(&mut self.was_nudged) {
+            out.push(Command::Broken(Cause::OtherEra(
+                "it ignores server/discover".into(),
+            )));
+        } else {
+            self.send_errand(Errand::Nudge, "ping", "{}", out);
+        }
+    }
+
+    pub(super) fn nudged(&mut self) {
+        if self.is_probing() {
+            self.was_nudged = true;
+            self.silence_check = Some(self.now + LAST_CHANCE);
+        }
+    }
+
     /// Ends the handshake, and restores what sessions had set up on an earlier connection.
     fn initialize(&mut self, out: &mut Vec<Command>) {
         self.send(Frame::notification("initialized"), out);
@@ -59,10 +122,10 @@ impl Router {
     }
 
     pub(super) fn finish_discovery(&mut self, out: &mut Vec<Command>) {
-        let waits =
-            self.options.discover && self.lists.iter().any(|list| list.is_being_discovered());
+        let waits = self.options.discover && self.lists.iter().any(|list| list.is_being_fetched());
         if self.stage == Stage::Discovery && !waits {
             self.stage = Stage::Running;
+            self.plan_parking();
             out.push(Command::Connected);
         }
     }
@@ -71,10 +134,19 @@ impl Router {
         self.key = key;
         if self.stage == Stage::Lobby {
             self.stage = Stage::Running;
+            self.plan_parking();
             self.initialize(out);
-        } else if self.is_initialized() {
+        } else if self.is_initialized() && !self.is_stateless() {
             self.send(Frame::notification("roots/list_changed"), out);
             self.hold_for_roots(out);
+        }
+    }
+
+    pub(super) fn park(&mut self, out: &mut Vec<Command>) {
+        // Nothing is open, or the server would not have been parkable.
+        self.close(&CallError::Released, out);
+        if self.greeting.is_some() {
+            self.stage = Stage::Parked;
         }
     }
 
@@ -94,6 +166,9 @@ impl Router {
                 self.drop_waiting(client, Some(error), out);
             }
         }
+        for (client, id) in self.stop_listening(|_| true, out) {
+            reply(client, id, Answer::Failed(error.clone()), out);
+        }
         self.withdraw_asks(out);
         self.abandoned.clear();
         self.callers = Company::Nobody;
@@ -101,7 +176,12 @@ impl Router {
         self.roots.disconnect(was_running);
         self.tasks = Default::default();
         self.turns.disconnect();
-        self.probe = None;
+        (
+            self.probe,
+            self.silence_check,
+            self.was_nudged,
+            self.parking.at,
+        ) = (None, None, false, None);
     }
 
     pub(super) fn join(
@@ -123,6 +203,13 @@ impl Router {
         };
         self.seats.insert(client, seat);
         self.add_interests(client, out);
+        if self.is_parked() && !self.subscriptions.is_empty() {
+            out.push(Command::Demand);
+        }
+        // A server that found no seat when it was due is looked at again.
+        if self.stage == Stage::Running && self.parking.at.is_none() && self.seats.len() == 1 {
+            self.plan_parking();
+        }
         self.compare_lists(client, out);
     }
 
@@ -137,6 +224,11 @@ impl Router {
         };
         for (id, upstream) in seat.open.clone() {
             self.abandon(upstream, None, out);
+            if let Some(error) = error {
+                reply(client, id, Answer::Failed(error.clone()), out);
+            }
+        }
+        for (_, id) in self.stop_listening(|listener| listener.is(client), out) {
             if let Some(error) = error {
                 reply(client, id, Answer::Failed(error.clone()), out);
             }
@@ -177,14 +269,22 @@ impl Router {
     }
 }
 
+fn code_of(outcome: &Result<Message, CallError>) -> Option<&str> {
+    outcome
+        .as_ref()
+        .ok()
+        .filter(|reply| reply.kind() == Kind::Failure)?
+        .get(&["code"])
+}
+
 /// Why a start cannot go on, given the reply that says so.
-pub(super) fn refusal_cause(outcome: &Result<Message, CallError>) -> Cause {
-    Cause::Refused(match outcome {
+pub(super) fn describe_refusal(outcome: &Result<Message, CallError>) -> String {
+    match outcome {
         Ok(message) if message.kind() == Kind::Failure => {
             let text = message.get_string(&["message"]).unwrap_or_default();
-            format!("{text} (code {})", message.get(&["code"]).unwrap_or("none"))
+            format!("{text} (code {})", code_of(outcome).unwrap_or("none"))
         }
         Ok(_) => "its result is not what MCP describes".into(),
         Err(error) => error.to_string(),
-    })
+    }
 }

@@ -11,6 +11,8 @@ use crate::message::{Answer, Message, RawId, Text, json};
 
 /// The key in `_meta` by which a message names its task.
 pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+/// The extension by which a request of the stateless era lets the server answer with a task.
+pub(super) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 /// Past this many, a session's oldest task is forgotten.
 const MAX_TASKS: usize = 4096;
 
@@ -38,7 +40,10 @@ impl Tasks {
     }
 
     pub(super) fn record(&mut self, call: &Call, upstream: u64, reply: &Message) {
-        let Some(task) = reply.get_string(&["task", "taskId"]) else {
+        // The stateless era's extension puts the task's fields in the result itself.
+        let is_flat = || reply.get(&["resultType"]) == Some(r#""task""#);
+        let flat = || reply.get_string(&["taskId"]).filter(|_| is_flat());
+        let Some(task) = reply.get_string(&["task", "taskId"]).or_else(flat) else {
             return;
         };
         let task = Text::from(task.into_owned());

@@ -18,7 +18,7 @@ use crate::ids::next;
 use crate::message::{
     Answer, Delivery, Frame, Incoming, Invalid, Kind, Message, RawId, Text, owed_id,
 };
-use crate::router::is_call;
+use crate::router::{LISTEN, is_call};
 
 /// An input. Any event is legal in any state.
 #[derive(Clone, Debug, Hash)]
@@ -60,6 +60,8 @@ pub struct Shim {
 #[derive(Clone, Copy, Debug, Hash)]
 struct Open {
     is_call: bool,
+    /// It is a subscription, which has no reply to wait for.
+    is_listen: bool,
     batch: Option<u64>,
 }
 
@@ -108,7 +110,7 @@ impl Shim {
 
     /// Whether the input has ended and no reply is owed.
     pub fn is_done(&self) -> bool {
-        self.has_input_ended && self.open.is_empty()
+        self.has_input_ended && self.open.values().all(|open| open.is_listen)
     }
 
     fn take_one(&mut self, message: Message, out: &mut Vec<Command>) {
@@ -144,8 +146,16 @@ impl Shim {
             let is_call = member
                 .as_ref()
                 .is_ok_and(|request| is_call(&request.method()));
-            self.open
-                .insert((id, next(&mut self.last_number)), Open { is_call, batch });
+            self.open.insert(
+                (id, next(&mut self.last_number)),
+                Open {
+                    is_call,
+                    is_listen: member
+                        .as_ref()
+                        .is_ok_and(|request| request.method() == LISTEN),
+                    batch,
+                },
+            );
         } else if let Ok(message) = member {
             match message.cancels() {
                 Some(id) => while self.close(id.clone()).is_some() {},

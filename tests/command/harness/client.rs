@@ -186,7 +186,10 @@ impl Client {
             !(-32768..=-32000).contains(&code),
             "reserved code {code}: {message}"
         );
-        assert_contains(&message, NAME);
+        // Limits and a shutdown are about the session or the pool, not about one server.
+        if !message.contains("over the limit") && !message.contains("pool is shutting down") {
+            assert_contains(&message, NAME);
+        }
         message
     }
 

@@ -21,6 +21,12 @@ impl fmt::Display for Command {
                 .field("spawn", spawn)
                 .field("entry", entry)
                 .word(word_for(*reason)),
+            Self::BornParked(entry, lease, key) => write_entry(
+                Line::new("born-parked")
+                    .field("lease", lease)
+                    .field("key", key),
+                entry,
+            ),
             Self::Kill(spawn) => Line::new("kill").field("spawn", spawn),
             Self::Rekeyed(entry, key) => Line::new("rekey").field("entry", entry).field("key", key),
             Self::Removed(entry) => Line::new("remove").field("entry", entry),
@@ -72,6 +78,7 @@ fn word_for(reason: CloseReason) -> &'static str {
         CloseReason::Lost => "lost",
         CloseReason::TimedOut => "timed-out",
         CloseReason::Unused => "unused",
+        CloseReason::Parked => "parked",
         CloseReason::Restart => "restart",
         CloseReason::Disabled => "disabled",
         CloseReason::Drain => "drain",

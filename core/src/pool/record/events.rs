@@ -43,6 +43,8 @@ impl fmt::Display for Event {
             Self::Drain { ticket, timeout } => Line::new("drain")
                 .field("ticket", ticket)
                 .seconds("timeout", Some(*timeout)),
+            Self::AcquireParked(acquire) => write_acquire(Line::new("acquire-parked"), acquire),
+            Self::Park(entry) => Line::new("park").field("entry", entry),
             Self::Timer => Line::new("timer"),
         };
         formatter.write_str(&line.0)
@@ -89,6 +91,8 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Result<Event, String> {
             ticket: fields.field("ticket")?,
             timeout: fields.seconds("timeout")?,
         },
+        "acquire-parked" => Event::AcquireParked(read_acquire(fields)?),
+        "park" => Event::Park(fields.field("entry")?),
         "timer" => Event::Timer,
         other => {
             return Err(format!(

@@ -1,0 +1,193 @@
+//! Finds out whether a server has the stateless era, without harm to one that does not.
+//!
+//! A probe can make a server exit, fall silent or refuse `initialize` ever after. So it goes to a
+//! process of its own, and a client that falls back gets a fresh one.
+
+use alloc::collections::BTreeSet;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use super::{Command, Hub};
+use crate::message::Message;
+use crate::router::DISCOVER;
+use crate::{
+    AcquireError, CallError, Cause, ClientId, EntryId, Era, Failure, Key, KeyId, Launch, Name,
+    Phase, Profile, Transport,
+};
+
+/// How long a client's `server/discover` waits. A server that is silent cannot be told from one
+/// that is still being installed, so the client falls back and the start goes on.
+pub(super) const TIME_TO_DISCOVER: Duration = Duration::from_secs(6);
+const MAX_REMEMBERED: usize = 4096;
+
+/// The servers that lack the stateless era, by name and a hash of their program.
+#[derive(Clone, Default, Hash)]
+pub(super) struct HandshakeOnly(BTreeSet<(Name, u64)>);
+
+impl HandshakeOnly {
+    /// The environment is left out, since it differs between private sessions of one server.
+    /// A collision costs only a fallback.
+    fn program(key: &Key) -> (Name, u64) {
+        let Launch {
+            command,
+            args,
+            cwd,
+            stamps,
+            url,
+            http_url,
+            tcp,
+            ..
+        } = &*key.launch;
+        let hasher = foldhash::quality::FixedState::default();
+        (
+            key.name.clone(),
+            core::hash::BuildHasher::hash_one(
+                &hasher,
+                (command, args, cwd, stamps, url, http_url, tcp),
+            ),
+        )
+    }
+
+    pub(super) fn forget(&mut self, name: &Name) {
+        self.0.retain(|(other, _)| other != name);
+    }
+}
+
+pub(super) fn fall_back() -> CallError {
+    CallError::MethodNotFound("this server needs a handshake; send initialize")
+}
+
+impl Hub {
+    pub(super) fn lacks_stateless_era(&self, key: KeyId) -> bool {
+        self.handshake_only
+            .0
+            .contains(&HandshakeOnly::program(self.keys.get(key)))
+    }
+
+    /// Learns from a first start that failed. Says whether it was only a probe, and so no crash.
+    pub(super) fn learn_from_failure(&mut self, entry: EntryId, failure: &Failure) -> bool {
+        let key = self.keys.get(self.upstreams[&entry].key);
+        let program = HandshakeOnly::program(key);
+        if key.profile.era == Era::Handshake {
+            // What looked like a server without the era may have been a passing fault.
+            if matches!(failure.cause, Cause::OtherEra(_)) {
+                self.handshake_only.0.remove(&program);
+            }
+            return false;
+        }
+        let is_probe = failure.phase == Phase::Handshake
+            && match failure.cause {
+                Cause::OtherEra(_) => true,
+                Cause::Exited(_) | Cause::Transport(_) | Cause::TimedOut => {
+                    key.launch.transport == Transport::Stdio
+                }
+                _ => false,
+            };
+        if is_probe {
+            if self.handshake_only.0.len() >= MAX_REMEMBERED {
+                self.handshake_only.0.pop_first();
+            }
+            self.handshake_only.0.insert(program);
+        }
+        is_probe
+    }
+
+    /// A server that has come up by handshake was not slow to start: its probe is being ignored.
+    pub(super) fn learn_from_success(&mut self, entry: EntryId) {
+        let key = self.keys.get(self.upstreams[&entry].key);
+        let program = HandshakeOnly::program(key);
+        if key.profile.era == Era::Stateless {
+            self.handshake_only.0.remove(&program);
+            return;
+        }
+        let is_ignored_probe = |other: &EntryId| {
+            let upstream = &self.upstreams[other];
+            upstream.router.is_probing()
+                && self.pool.lease_count(*other) == 0
+                && HandshakeOnly::program(self.keys.get(upstream.key)) == program
+        };
+        let probes: Vec<_> = self
+            .pool
+            .entries_of(&key.name)
+            .filter(is_ignored_probe)
+            .collect();
+        for probe in probes {
+            if let Some(spawn) = self.upstreams[&probe].spawn {
+                self.lose(spawn, Cause::OtherEra("it ignores server/discover".into()));
+            }
+        }
+    }
+
+    /// A hosted client does not mind which era it gets, so it tries the other one, once.
+    pub(super) fn try_other_era(
+        &mut self,
+        id: ClientId,
+        error: &AcquireError,
+        out: &mut Vec<Command>,
+    ) -> bool {
+        let client = &self.clients[&id];
+        let key = Arc::clone(self.keys.get(client.key));
+        let is_worth_it = match key.profile.era {
+            Era::Stateless => self.lacks_stateless_era(client.key),
+            Era::Handshake => {
+                matches!(error, AcquireError::Start(failure) if matches!(failure.cause, Cause::OtherEra(_)))
+            }
+        };
+        if !is_worth_it || client.has_changed_era || client.luggage.is_some() {
+            return false;
+        }
+        self.change_era(id);
+        self.acquire(id, out);
+        true
+    }
+
+    pub(super) fn change_era(&mut self, id: ClientId) {
+        let mut key = Key::clone(self.keys.get(self.clients[&id].key));
+        key.profile.era = match key.profile.era {
+            Era::Stateless => Era::Handshake,
+            Era::Handshake => Era::Stateless,
+        };
+        self.change_key(id, key);
+        self.client(id).has_changed_era = true;
+    }
+
+    /// A relayed client has opened with a request of the stateless era.
+    pub(super) fn open_stateless(
+        &mut self,
+        id: ClientId,
+        request: Message,
+        out: &mut Vec<Command>,
+    ) {
+        let client = &self.clients[&id];
+        if self.lacks_stateless_era(client.key) {
+            return self.fail(id, &request, fall_back(), out);
+        }
+        // Version and capabilities come with each request, so they do not keep sessions apart.
+        let profile = Profile::default().in_era(Era::Stateless);
+        self.change_key(
+            id,
+            Key {
+                profile,
+                ..Key::clone(self.keys.get(client.key))
+            },
+        );
+        self.enter_stateless(id, request.method() == DISCOVER);
+        self.submit(id, request, out);
+    }
+
+    /// Takes a relayed client out of the stateless era, so that it can send `initialize`.
+    pub(super) fn close_stateless(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        self.stand_up(id);
+        let client = self.client(id);
+        client.luggage = None;
+        client
+            .acquiring
+            .take()
+            .into_iter()
+            .for_each(|lease| self.release(lease, true));
+        self.end_handshake(id);
+        self.fail_held(id, &fall_back(), out);
+        self.leave_former_seats(id, out);
+    }
+}
