@@ -179,13 +179,10 @@ fn discover_is_refused_so_that_the_client_falls_back() {
     client.handshake();
     assert_eq!(client.fail("server/discover", json!({})), -32601);
     client.assert_quiet();
-    assert!(
-        world
-            .fixture
-            .journal()
-            .received("server/discover")
-            .is_empty()
-    );
+    let server = client.server();
+    let journal = world.fixture.journal();
+    assert_eq!(journal.received("server/discover").len(), 1);
+    assert!(journal.by(server).received("server/discover").is_empty());
 }
 
 fn an_oversize_reply_fails_that_call_alone() {

@@ -80,7 +80,7 @@ impl Hash for Options {
             askers,
             record_events: _,
         } = self;
-        (pool, secret, nonce, host_env, discover, back_off).hash(state);
+        (pool, secret, nonce, host_env, discover, park, back_off).hash(state);
         (max_message_bytes, max_backlog_bytes, askers).hash(state);
     }
 }
