@@ -10,7 +10,7 @@ use super::Incoming;
 use super::skim::Skimmer;
 use crate::CallError;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Reads newline-delimited JSON-RPC. Between lines it holds no buffer.
 #[derive(Clone, Debug, Hash)]
@@ -67,11 +67,7 @@ impl Framer {
     fn append(&mut self, bytes: &[u8]) {
         if self.oversize.is_none() && self.partial.len() + bytes.len() > self.limit {
             let mut skimmer = Skimmer::default();
-            skimmer.feed(
-                self.partial
-                    .strip_prefix(BYTE_ORDER_MARK)
-                    .unwrap_or(&self.partial),
-            );
+            skimmer.feed(&self.partial);
             self.oversize = Some(Box::new((take(&mut self.partial).len(), skimmer)));
         }
         match &mut self.oversize {

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::envelope::is_id;
+use super::framer::BYTE_ORDER_MARK;
 use super::{Invalid, RawId};
 use crate::CallError;
 
@@ -41,6 +42,7 @@ impl Skimmer {
             }
             match (byte, self.depth) {
                 (b'{', 0) => self.depth = 1,
+                (_, 0) if BYTE_ORDER_MARK.contains(&byte) => {}
                 // Text before the object is a log line that happens to quote a message.
                 (_, 0) => self.ended = !byte.is_ascii_whitespace(),
                 (b'{' | b'[', _) => self.depth += 1,
