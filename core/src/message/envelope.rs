@@ -9,7 +9,7 @@ use core::ops::Range;
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
-use super::json::Unusable;
+use super::json::{OtherCase, Unusable};
 use super::skim::Skimmer;
 use super::{Answer, Frame, RawId, Text, json};
 use crate::CallError;
@@ -179,12 +179,14 @@ impl Message {
         let invalid = CallError::InvalidRequest;
         let names = ["jsonrpc", "id", "method", "params", "result", "error"];
         let [version, id, method, params, result, error] =
-            json::pick(text, names).map_err(|error| {
+            json::pick(text, names, OtherCase::IsAmbiguous).map_err(|error| {
                 // Asked again, so that the error never quotes the text.
                 match (error, serde_json::from_str::<IgnoredAny>(text)) {
                     (_, Err(error)) => CallError::Parse(error.to_string()),
                     (Unusable::NotAnObject, _) => invalid("a message must be a JSON object"),
-                    (Unusable::Repeated, _) => invalid("a JSON-RPC field is repeated"),
+                    (Unusable::Ambiguous, _) => {
+                        invalid("a JSON-RPC field is repeated, or is not in lower case")
+                    }
                 }
             })?;
         if version.and_then(json::string).as_deref() != Some("2.0") {

@@ -42,7 +42,25 @@ pub(crate) fn members<'a>(
 /// Why [`pick`] found nothing.
 pub(crate) enum Unusable {
     NotAnObject,
-    Repeated,
+    /// Parsers would not agree on a member's value.
+    Ambiguous,
+}
+
+/// What [`pick`] makes of a name in another case, which Go reads as the name and others do not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OtherCase {
+    /// For members that are only checked or patched, which does no harm if they mean nothing.
+    Counts,
+    /// For members that decide what a message is.
+    IsAmbiguous,
+}
+
+/// Go's rule for keys. Two letters outside ASCII have another case inside it.
+fn is_same_ignoring_case(name: &str, key: &str) -> bool {
+    if key.is_ascii() {
+        return name.eq_ignore_ascii_case(key);
+    }
+    name.eq_ignore_ascii_case(&key.replace('\u{17f}', "s").replace('\u{212a}', "k"))
 }
 
 /// The raw values of the members called `names`, in one pass.
@@ -52,21 +70,23 @@ pub(crate) enum Unusable {
 pub(crate) fn pick<'a, const N: usize>(
     object: &'a str,
     names: [&str; N],
+    other_case: OtherCase,
 ) -> Result<[Option<&'a str>; N], Unusable> {
     let mut values = [None; N];
-    let mut repeats = false;
+    let mut is_ambiguous = false;
     let visit = |key, value| {
         let key = string(key).unwrap_or_default();
         if let Some(at) = names
             .iter()
-            .position(|name| name.eq_ignore_ascii_case(&key))
+            .position(|name| is_same_ignoring_case(name, &key))
         {
-            repeats |= values[at].replace(value).is_some();
+            is_ambiguous |= values[at].replace(value).is_some()
+                || other_case == OtherCase::IsAmbiguous && key != names[at];
         }
     };
     members(object, visit).map_err(|_| Unusable::NotAnObject)?;
-    if repeats {
-        Err(Unusable::Repeated)
+    if is_ambiguous {
+        Err(Unusable::Ambiguous)
     } else {
         Ok(values)
     }

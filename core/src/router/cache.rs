@@ -130,8 +130,12 @@ impl Router {
         question: &Question,
         reply: Message,
     ) -> Answer {
-        let [kind, ttl, scope] =
-            json::pick(reply.body(), ["resultType", "ttlMs", "cacheScope"]).unwrap_or_default();
+        let [kind, ttl, scope] = json::pick(
+            reply.body(),
+            ["resultType", "ttlMs", "cacheScope"],
+            json::OtherCase::Counts,
+        )
+        .unwrap_or_default();
         let ttl = Duration::from_millis(ttl.and_then(|ttl| ttl.parse().ok()).unwrap_or(0));
         let is_wanted =
             !ttl.is_zero() || question.describes_server && self.options.park_after.is_some();

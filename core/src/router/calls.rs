@@ -11,7 +11,7 @@ use super::{
     Call, Command, DISCOVER, Effect, Errand, Fate, LISTEN, ListKind, Listener, Router, Stage, reply,
 };
 use crate::ids::next;
-use crate::message::json::{self, Unusable};
+use crate::message::json::{self, OtherCase, Unusable};
 use crate::message::{Answer, Frame, Kind, Message, RawId, meta};
 use crate::{CallError, ClientId, Filter, Time};
 
@@ -331,10 +331,10 @@ fn pick<'a, const N: usize>(
 ) -> Result<[Option<&'a str>; N], Answer> {
     match object
         .filter(|object| object.starts_with('{'))
-        .map(|object| json::pick(object, names))
+        .map(|object| json::pick(object, names, OtherCase::Counts))
     {
         Some(Ok(values)) => Ok(values),
-        Some(Err(Unusable::Repeated)) => Err(invalid_params("a field of the params is repeated")),
+        Some(Err(Unusable::Ambiguous)) => Err(invalid_params("a field of the params is repeated")),
         None | Some(Err(Unusable::NotAnObject)) => Ok([None; N]),
     }
 }

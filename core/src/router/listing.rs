@@ -161,8 +161,12 @@ impl Pages {
     ) -> Result<Option<Text>, CallError> {
         let malformed =
             || CallError::BadReply(format!("its result has no \"{}\" array", kind.array()));
-        let [array, cursor] =
-            json::pick(page.body(), [kind.array(), "nextCursor"]).map_err(|_| malformed())?;
+        let [array, cursor] = json::pick(
+            page.body(),
+            [kind.array(), "nextCursor"],
+            json::OtherCase::Counts,
+        )
+        .map_err(|_| malformed())?;
         // Go writes an empty list as null.
         let array = array.ok_or_else(malformed)?;
         let elements =
