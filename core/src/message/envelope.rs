@@ -254,13 +254,13 @@ impl Message {
         json::get_string(self.body(), path)
     }
 
-    /// The id that this message cancels, if it is a cancel.
+    /// The id that this message cancels, if it is a cancel and names exactly one.
     pub fn cancels(&self) -> Option<RawId> {
         let is_cancel =
             self.kind == Kind::Notification && self.method() == "notifications/cancelled";
-        is_cancel
-            .then(|| self.get(&["requestId"]))?
-            .map(RawId::from_json)
+        let ids = is_cancel.then(|| json::pick(self.body(), ["requestId"], OtherCase::IsAmbiguous));
+        let [id] = ids?.ok()?;
+        id.map(RawId::from_json)
     }
 }
 

@@ -179,6 +179,12 @@ impl Router {
             method if method.starts_with("tasks/") && method != "tasks/list" => {
                 self.check_task(client, task_id)?
             }
+            // A server may act on it all the same, and the id that it names is not patched.
+            "notifications/cancelled" => {
+                return Err(Answer::Failed(CallError::InvalidRequest(
+                    "a cancel must have no id",
+                )));
+            }
             "tasks/list" => Effect::ListsTasks,
             _ if self.is_stateless() => self
                 .cache
