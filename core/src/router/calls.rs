@@ -52,6 +52,8 @@ impl Router {
             Kind::Notification => match &*message.method() {
                 "notifications/cancelled" => self.cancel(client, &message, out),
                 "notifications/progress" => self.pass_ask_progress(client, &message, out),
+                // With no id it cannot be refused, and a lax server would run it past the filter.
+                "tools/call" | "prompts/get" => {}
                 _ => {
                     // The server may act on it, and then holds state.
                     self.parking.is_forbidden |= self.callers == super::Company::Nobody;
