@@ -2,7 +2,14 @@
 //!
 //! `PROPTEST_RNG_SEED` and `PROPTEST_CASES` try other inputs, and more of them.
 
+mod filters;
+mod fingerprints;
+mod forwarding;
+mod framing;
+mod line;
 mod record;
+mod secrets;
+mod wire;
 
 use proptest::test_runner::{Config, RngSeed};
 
