@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
@@ -64,7 +65,7 @@ pub enum Command {
     Daemon,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct Run {
     /// The name in `status` and `logs` [default: from the package or program]
     #[arg(long, value_name = "N")]
@@ -90,7 +91,18 @@ pub struct Run {
     /// Keep the server running even if it is never called
     #[arg(long)]
     pub keep_warm: bool,
+    /// The config file to find NAME in [default: servers.json in the pool's home]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "server",
+        conflicts_with = "command"
+    )]
+    pub config: Option<PathBuf>,
+    /// A server from a config file, in place of a command
+    #[arg(value_name = "NAME", conflicts_with = "command")]
+    pub server: Option<String>,
     /// The server's command and its arguments
-    #[arg(last = true, required = true)]
+    #[arg(last = true, required_unless_present_any = ["server"])]
     pub command: Vec<OsString>,
 }

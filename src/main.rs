@@ -2,6 +2,7 @@
 
 mod askers;
 mod cli;
+mod clients;
 mod console;
 mod control;
 mod daemon;

@@ -86,7 +86,8 @@ pub fn is_noise(name: &OsStr) -> bool {
     name == "PWD" || listed(NOISE, name)
 }
 
-fn listed(patterns: &[impl AsRef<str>], name: &OsStr) -> bool {
+/// Whether a variable is among `patterns`. A trailing `*` matches any ending.
+pub fn listed(patterns: &[impl AsRef<str>], name: &OsStr) -> bool {
     let name = name.as_encoded_bytes();
     patterns.iter().any(|pattern| {
         let pattern = pattern.as_ref().as_bytes();

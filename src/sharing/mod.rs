@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use launch::Launch;
 
-pub use environment::is_noise;
+pub use environment::{is_noise, listed};
 
 /// Environment variables, which need not be UTF-8.
 pub type Environment = BTreeMap<OsString, OsString>;

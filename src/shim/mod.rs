@@ -2,6 +2,7 @@
 
 mod relay;
 
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -15,8 +16,8 @@ use crate::control::{Hello, Request, Response};
 use crate::dial::{self, IfAbsent};
 use crate::home::Home;
 use crate::settings::{self, Settings};
-use crate::sharing::{self, Plan, Scope, Surroundings};
-use crate::{daemon, sandbox, terminal};
+use crate::sharing::{self, Scope, Surroundings};
+use crate::{clients, daemon, sandbox, terminal};
 
 /// An open connection to a pool.
 struct Connection {
@@ -33,7 +34,7 @@ pub fn run(run: Run) -> Result<()> {
     let settings = home
         .as_ref()
         .map_or(Ok(Settings::default()), Settings::load)?;
-    let hello = hello(&run, plan(&run, run.scope)?);
+    let hello = wanted(&run)?;
     let connected = home.map_err(Into::into).and_then(|home| {
         if let Some(why) = sandbox::confinement().filter(|_| !settings.allow_confined) {
             bail!(
@@ -76,13 +77,24 @@ fn welcomed(answer: Option<(Response, UnixStream)>) -> Result<Connection> {
 
 /// Becomes the server. A filter must still hold, so then the server runs under a pool of its own.
 fn run_directly(run: &Run, settings: Settings) -> Result<()> {
-    let plan = plan(run, Some(Scope::Session))?;
-    if run.include_tools.is_none() && run.exclude_tools.is_empty() {
-        let mut command = std::process::Command::new(&plan.program);
-        let error = command.args(&plan.args).env_clear().envs(&plan.env).exec();
-        return Err(error).with_context(|| format!("cannot run {}", plan.program.display()));
+    let hello = wanted(&Run {
+        scope: Some(Scope::Session),
+        ..run.clone()
+    })?;
+    let Launch { args, env, .. } = &hello.launch;
+    if let (Some(program), Some(cwd)) = (&hello.launch.command, &hello.launch.cwd)
+        && hello.include_tools.is_none()
+        && hello.exclude_tools.is_empty()
+    {
+        let text = |bytes: &OsBytes| OsString::from_vec(bytes.0.clone());
+        let error = std::process::Command::new(text(program))
+            .args(args.iter().map(text))
+            .current_dir(text(cwd))
+            .env_clear()
+            .envs(env.iter().map(|(name, value)| (text(name), text(value))))
+            .exec();
+        return Err(error).with_context(|| format!("cannot run {}", program.lossy()));
     }
-    let hello = hello(run, plan);
     let name = hello.name.clone();
     let socket = daemon::embed(Settings {
         allow_confined: true,
@@ -95,52 +107,65 @@ fn run_directly(run: &Run, settings: Settings) -> Result<()> {
     })
 }
 
-fn plan(run: &Run, scope: Option<Scope>) -> Result<Plan> {
+/// The server that the command line asks for.
+fn wanted(run: &Run) -> Result<Hello> {
+    match &run.server {
+        Some(name) => clients::hello_by_name(name, run),
+        None => stdio_hello(run, &Surroundings::current()?),
+    }
+}
+
+/// Asks for `run.command`, as a session in `surroundings` would have started it.
+pub fn stdio_hello(run: &Run, surroundings: &Surroundings) -> Result<Hello> {
     let request = sharing::Request {
         name: run.name.clone(),
-        scope,
+        scope: run.scope,
         keep_env: run.keep_env.clone(),
         drop_env: run.drop_env.clone(),
         serial: run.serial,
         command: run.command.clone(),
     };
-    Ok(sharing::plan(&request, &Surroundings::current()?)?)
+    let plan = sharing::plan(&request, surroundings)?;
+    let bytes = |text: OsString| OsBytes(text.into_vec());
+    let launch = Launch {
+        command: Some(bytes(plan.program.into())),
+        args: plan.args.into_iter().map(bytes).collect(),
+        cwd: Some(bytes(plan.cwd.into())),
+        noise: plan
+            .env
+            .keys()
+            .filter(|name| plan.scope == Scope::Session && sharing::is_noise(name))
+            .cloned()
+            .map(bytes)
+            .collect(),
+        env: plan
+            .env
+            .into_iter()
+            .map(|(name, value)| (bytes(name), bytes(value)))
+            .collect(),
+        umask: Some(plan.umask),
+        stamps: plan.stamps,
+        ..Launch::default()
+    };
+    let sharing = Sharing {
+        private: plan.scope == Scope::Session,
+        insists: plan.explicit_scope,
+        starts_fresh: !plan.explicit_scope && !plan.known_shareable,
+        hides_roots: plan.scope == Scope::Global,
+        keep_warm: run.keep_warm,
+        serial: plan.serial,
+    };
+    Ok(hello(run, &plan.name, launch, sharing))
 }
 
-fn hello(run: &Run, plan: Plan) -> Hello {
-    let bytes = |text: std::ffi::OsString| OsBytes(text.into_vec());
+/// Asks for `launch`, with the filters of `run`.
+pub fn hello(run: &Run, name: &str, launch: Launch, sharing: Sharing) -> Hello {
     // People write lists as "a, b".
     let names = |list: &Vec<String>| list.iter().map(|name| name.trim().to_owned()).collect();
     Hello {
-        name: plan.name.into(),
-        launch: Launch {
-            command: Some(bytes(plan.program.into())),
-            args: plan.args.into_iter().map(bytes).collect(),
-            cwd: Some(bytes(plan.cwd.into())),
-            noise: plan
-                .env
-                .keys()
-                .filter(|name| plan.scope == Scope::Session && sharing::is_noise(name))
-                .cloned()
-                .map(bytes)
-                .collect(),
-            env: plan
-                .env
-                .into_iter()
-                .map(|(name, value)| (bytes(name), bytes(value)))
-                .collect(),
-            umask: Some(plan.umask),
-            stamps: plan.stamps,
-            ..Launch::default()
-        },
-        sharing: Sharing {
-            private: plan.scope == Scope::Session,
-            insists: plan.explicit_scope,
-            starts_fresh: !plan.explicit_scope && !plan.known_shareable,
-            hides_roots: plan.scope == Scope::Global,
-            keep_warm: run.keep_warm,
-            serial: plan.serial,
-        },
+        name: name.into(),
+        launch,
+        sharing,
         include_tools: run.include_tools.as_ref().map(names),
         exclude_tools: names(&run.exclude_tools),
         resume: None,

@@ -1,0 +1,16 @@
+//! The config files of MCP clients: where they are, what they say, and how to start what they name.
+
+mod reader;
+mod start;
+mod wrapper;
+
+pub use reader::{Client, Entry, ReadError, Source};
+pub use start::{hello, hello_by_name};
+pub use wrapper::wrapped;
+
+use crate::home::{Home, HomeError};
+
+/// The pool's own config file, which need not exist.
+pub fn own_file() -> Result<Source, HomeError> {
+    Ok(Source::at(&Home::locate()?.path().join("servers.json")))
+}
