@@ -1,0 +1,180 @@
+//! What stays the same for a whole run: the pool's options, and the habits of the servers.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use mcpool_core::pool::EntryOptions;
+use mcpool_core::{
+    BudgetMode, BudgetPolicy, Filter, Launch, OAuthConfig, ServerConfig, Transport, hub, pool,
+};
+use strum::{Display, EnumString, VariantArray};
+
+use crate::action::{Config, Millis, View, words};
+
+/// How long a call to a [`Config::Hasty`] server may take. No config allows less.
+pub(crate) const HASTY_TIMEOUT: Millis = 20_000;
+
+words! {
+    /// A setting that is off unless a script sets it.
+    enum Switch {
+        /// Clients sit behind shims. Otherwise they are leases of the library.
+        Daemon,
+        /// Lines and reports wait in queues until a step moves them.
+        Queues,
+        /// Nothing is pooled.
+        KillSwitch,
+        /// The workspace is not trusted.
+        Untrusted,
+        /// The budget refuses, and does not only warn.
+        Enforce,
+        /// A server answers a list only when a step says so.
+        SlowLists,
+        /// A server's tools come in two pages.
+        PagedLists,
+        /// A server does not announce changes to its tools.
+        SilentLists,
+        /// A server returns ids as strings.
+        StringIds,
+    }
+
+    /// A setting that is a number.
+    enum Setting {
+        /// The budget's limit, or 0 for none.
+        Budget,
+        /// How often a lost stdio server is tried again.
+        Attempts,
+        /// How long an entry stays after its last session.
+        DrainDelay,
+        /// How long churn can keep an entry.
+        MaxIdle,
+        /// How long a start may take.
+        StartTimeout,
+    }
+}
+
+impl Setting {
+    /// Whether it counts milliseconds.
+    pub fn is_duration(self) -> bool {
+        !matches!(self, Self::Budget | Self::Attempts)
+    }
+}
+
+/// The settings of one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Setup {
+    switches: [bool; Switch::VARIANTS.len()],
+    settings: [u64; Setting::VARIANTS.len()],
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            switches: Default::default(),
+            settings: [0, 3, 30_000, 300_000, 30_000],
+        }
+    }
+}
+
+impl Setup {
+    /// Whether `switch` is on.
+    pub fn has(&self, switch: Switch) -> bool {
+        self.switches[switch as usize]
+    }
+
+    /// The value of `setting`.
+    pub fn get(&self, setting: Setting) -> u64 {
+        self.settings[setting as usize]
+    }
+
+    /// This setup with `switch` turned on or off.
+    pub fn turn(mut self, switch: Switch, is_on: bool) -> Self {
+        self.switches[switch as usize] = is_on;
+        self
+    }
+
+    /// This setup with another value of `setting`.
+    pub fn set(mut self, setting: Setting, value: u64) -> Self {
+        self.settings[setting as usize] = value;
+        self
+    }
+
+    /// The budget's limit, if it is enforced.
+    pub(crate) fn enforced_limit(&self) -> Option<u64> {
+        Some(self.get(Setting::Budget)).filter(|limit| *limit > 0 && self.has(Switch::Enforce))
+    }
+
+    pub(crate) fn hub_options(&self) -> hub::Options {
+        let duration = |setting| Duration::from_millis(self.get(setting));
+        let count = |setting| u32::try_from(self.get(setting)).unwrap_or(u32::MAX);
+        let limit = Some(count(Setting::Budget)).filter(|limit| *limit > 0);
+        let mode = self.enforced_limit().map(|_| BudgetMode::Enforce);
+        let entry = |transport| {
+            let options = EntryOptions {
+                start_timeout: duration(Setting::StartTimeout),
+                reconnect_attempts: count(Setting::Attempts),
+                ..EntryOptions::for_transport(transport)
+            };
+            (transport, options)
+        };
+        let is_daemon = self.has(Switch::Daemon);
+        let mut pool = pool::Options {
+            drain_delay: duration(Setting::DrainDelay),
+            max_idle: duration(Setting::MaxIdle),
+            entries: [Transport::Stdio, Transport::Http].map(entry).into(),
+            budget: BudgetPolicy::new(limit, mode).expect("only a limit is enforced"),
+            trusted: !self.has(Switch::Untrusted),
+            finish_abandoned_starts: is_daemon,
+            ..pool::Options::default()
+        };
+        pool.pooled.retain(|_| !self.has(Switch::KillSwitch));
+        hub::Options {
+            pool,
+            discover: !is_daemon,
+            back_off: is_daemon,
+            ..hub::Options::default()
+        }
+    }
+}
+
+static LAUNCHES: LazyLock<Vec<Arc<Launch>>> = LazyLock::new(|| {
+    let launch = |config: &Config| Arc::new(config.server_config().split().0);
+    Config::VARIANTS.iter().map(launch).collect()
+});
+
+impl Config {
+    pub(crate) fn launch(self) -> Arc<Launch> {
+        LAUNCHES[self as usize].clone()
+    }
+
+    /// Found by address, so that the answer does not rest on the core's idea of equal configs.
+    pub(crate) fn of(launch: &Arc<Launch>) -> Self {
+        let at = LAUNCHES.iter().position(|known| Arc::ptr_eq(known, launch));
+        Self::VARIANTS[at.expect("the hub starts only what it was given")]
+    }
+
+    fn server_config(self) -> ServerConfig {
+        let mut config = ServerConfig::stdio("server", ["--stdio"]);
+        let mut oauth = OAuthConfig::default();
+        match self {
+            Self::Plain => {}
+            Self::OtherEnv => config.env = [("TOKEN".into(), "other".into())].into(),
+            Self::OtherSecret => oauth.client_secret = Some("other".into()),
+            Self::OtherAudience => oauth.audiences = vec!["other".into()],
+            Self::OtherRedirect => oauth.redirect_uri = Some("other".into()),
+            Self::Hasty => config.timeout = Some(HASTY_TIMEOUT),
+            Self::Http => config.transport = Some(Transport::Http),
+        }
+        config.oauth = Some(oauth);
+        config
+    }
+}
+
+impl View {
+    pub(crate) fn filter(self) -> Filter {
+        match self {
+            Self::AllTools => Filter::default(),
+            Self::NoWrite => Filter::new(None, &["write".into()]),
+            Self::OnlyRead => Filter::new(Some(&["read(path)".into()]), &[]),
+        }
+    }
+}
