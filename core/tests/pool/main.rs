@@ -5,6 +5,7 @@ mod drain;
 mod failure;
 mod idling;
 mod leases;
+mod parking;
 mod restart;
 mod scene;
 mod snapshot;

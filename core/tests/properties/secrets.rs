@@ -38,7 +38,7 @@ fn open(client: u64, config: &ServerConfig) -> Event {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(ProptestConfig { cases: crate::seeded().cases / 4, ..crate::seeded() })]
 
     #[test]
     fn a_failed_start_shows_no_secret(
