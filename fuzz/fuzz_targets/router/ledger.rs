@@ -6,17 +6,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use mcpool_core::ClientId;
 use mcpool_core::message::{Answer, Delivery};
-use mcpool_core::router::Command;
+use mcpool_core::router::{Command, LISTEN};
 use serde_json::Value;
+
+pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
 #[derive(Default)]
 pub struct Ledger {
     /// Each client, and whether its filter leaves out `hidden`.
     pub seated: BTreeMap<ClientId, bool>,
+    pub is_stateless: bool,
     pub is_open: bool,
     pub is_broken: bool,
+    pub is_parkable: bool,
     /// By mark: who asked, and under which id.
     requests: Vec<(ClientId, Value)>,
+    /// By mark.
+    methods: Vec<&'static str>,
     /// One for each request that has not ended.
     owed: Vec<(ClientId, Value)>,
     answered: BTreeSet<usize>,
@@ -36,7 +42,8 @@ fn mark_of(body: &Value) -> Option<usize> {
 }
 
 impl Ledger {
-    pub fn open(&mut self, client: ClientId, id: Value) -> usize {
+    pub fn open(&mut self, client: ClientId, id: Value, method: &'static str) -> usize {
+        self.methods.push(method);
         if self.seated.contains_key(&client) {
             self.owed.push((client, id.clone()));
         }
@@ -71,8 +78,15 @@ impl Ledger {
         self.asks.clear();
     }
 
+    /// Only a subscription has no timeout.
     pub fn assert_settled(&self) {
-        assert_eq!(self.owed, []);
+        for owed in &self.owed {
+            let mut requests = self.requests.iter().zip(&self.methods);
+            assert!(
+                requests.any(|it| it == (owed, &LISTEN)),
+                "{owed:?} never ended"
+            );
+        }
     }
 
     pub fn check(&mut self, commands: Vec<Command>) {
@@ -82,6 +96,7 @@ impl Ledger {
                 Command::Deliver(client, delivery) => self.check_delivered(client, &delivery),
                 Command::Cancelled(client, id) => self.end(client, read(id.as_json())),
                 Command::Broken(_) => self.is_broken = true,
+                Command::Parkable => self.is_parkable = true,
                 _ => {}
             }
         }
@@ -99,7 +114,7 @@ impl Ledger {
         let params = &message["params"];
         match (message["id"].as_u64(), message["method"].as_str()) {
             (Some(id), Some(method)) => {
-                let mark = mark_of(params);
+                let mark = mark_of(&params["_meta"]);
                 assert!(id > self.recent(0).0, "id {id} is not fresh");
                 if let Some(mark) = mark {
                     assert!(
@@ -135,11 +150,23 @@ impl Ledger {
         match delivery {
             Delivery::Reply(_, answer) => {
                 let request = (client, message["id"].clone());
-                if let Some(mark) = mark_of(&message["result"]).or(mark_of(&message["error"])) {
-                    assert_eq!(self.requests[mark], request);
-                    assert!(self.answered.insert(mark), "a reply came twice");
-                } else if matches!(answer, Answer::Result(_)) && filters {
-                    let mut tools = message["result"]["tools"].as_array().into_iter().flatten();
+                let result = &message["result"];
+                let mark = mark_of(result).or(mark_of(&message["error"]));
+                let method = mark.map_or("tools/list", |mark| self.methods[mark]);
+                match (mark, answer) {
+                    (Some(mark), Answer::Forwarded(_)) => {
+                        assert_eq!(self.requests[mark], request);
+                        assert!(self.answered.insert(mark), "a reply came twice");
+                    }
+                    (Some(mark), _) if method == "resources/read" => {
+                        assert!(
+                            self.requests[mark].0 == client || result["cacheScope"] == "public"
+                        );
+                    }
+                    _ => {}
+                }
+                if filters && method == "tools/list" {
+                    let mut tools = result["tools"].as_array().into_iter().flatten();
                     assert!(tools.all(|tool| tool["name"] != "hidden"));
                 }
                 self.end(request.0, request.1);
@@ -149,6 +176,17 @@ impl Ledger {
                     .asks
                     .get_mut(&params["ask"].as_u64().expect("it is unchanged"));
                 assert_eq!(asked.expect("it is open").replace(client), None);
+            }
+            Delivery::Notice(_)
+                if self.is_stateless
+                    && params["_meta"].get(SUBSCRIPTION).is_some()
+                    && message["method"] != "notifications/cancelled" =>
+            {
+                let mark = mark_of(params).expect("the pool's own subscription is not passed on");
+                assert_eq!(
+                    self.requests[mark],
+                    (client, params["_meta"][SUBSCRIPTION].clone())
+                );
             }
             Delivery::Notice(_) if message["method"] == "notifications/progress" => {
                 let mark = mark_of(params).expect("the pool's own requests have no progress");

@@ -10,13 +10,13 @@ use std::time::Duration;
 use arbitrary::Arbitrary;
 use libfuzzer_sys::fuzz_target;
 use mcpool_core::message::Incoming;
-use mcpool_core::router::{Event, Interests, Options, Router};
-use mcpool_core::{CallError, ClientId, Filter, Key, Profile, Roots, ServerConfig, Time};
+use mcpool_core::router::{Event, Interests, LISTEN, Options, Router};
+use mcpool_core::{CallError, ClientId, Era, Filter, Key, Profile, Roots, ServerConfig, Time};
 use serde_json::{Value, json};
 
-use self::ledger::Ledger;
+use self::ledger::{Ledger, SUBSCRIPTION};
 
-const REQUESTS: [&str; 12] = [
+const REQUESTS: [&str; 14] = [
     "tools/call",
     "prompts/get",
     "tools/list",
@@ -28,6 +28,8 @@ const REQUESTS: [&str; 12] = [
     "logging/setLevel",
     "tasks/get",
     "tasks/list",
+    "resources/read",
+    LISTEN,
     "unknown",
 ];
 const NOTICES: [&str; 8] = [
@@ -97,20 +99,22 @@ struct World {
     ledger: Ledger,
 }
 
-fuzz_target!(|input: ([bool; 3], u8, Vec<Action>)| {
-    let ([serial, discover, is_ready], roots, actions) = input;
+fuzz_target!(|input: ([bool; 5], u8, Vec<Action>)| {
+    let ([serial, discover, parks, is_stateless, is_ready], roots, actions) = input;
     let roots = pick(
         &[Roots::Undeclared, Roots::Pending, Roots::known("[]")],
         roots,
     );
+    let era = pick(&[Era::Handshake, Era::Stateless], is_stateless.into());
     let key = Key {
         name: "a".into(),
         launch: Arc::new(ServerConfig::stdio("server", [""]).split().0),
-        profile: Profile::new("{}", roots),
+        profile: Profile::new("{}", roots).in_era(era),
         serial,
     };
     let options = Options {
         discover,
+        park_after: parks.then_some(Duration::from_secs(30)),
         max_list_bytes: 64,
         ask_prefix: "ask".into(),
     };
@@ -121,6 +125,7 @@ fuzz_target!(|input: ([bool; 3], u8, Vec<Action>)| {
         now: Time::ZERO,
         ledger: Ledger::default(),
     };
+    world.ledger.is_stateless = is_stateless;
     if is_ready {
         world.apply(Action::Reconnect);
         world.apply(Action::Reply {
@@ -136,6 +141,7 @@ fuzz_target!(|input: ([bool; 3], u8, Vec<Action>)| {
         });
     }
     actions.into_iter().for_each(|action| world.apply(action));
+    world.step(Event::KeepWarm);
     // With a server that says no more, the timers alone must end every request, and then rest.
     for _ in 0..10_000 {
         let Some(deadline) = world.router.next_deadline() else {
@@ -216,9 +222,9 @@ impl World {
                 detail,
             } => {
                 let mut params = details(detail);
-                params["mark"] = self.ledger.open(client_id(client), request_id(id)).into();
-                params["_meta"] = json!({"progressToken": request_id(id)});
                 let method = pick(&REQUESTS, method);
+                let mark = self.ledger.open(client_id(client), request_id(id), method);
+                params["_meta"] = json!({"progressToken": request_id(id), "mark": mark});
                 self.say(
                     client,
                     json!({"id": request_id(id), "method": method, "params": params}),
@@ -243,6 +249,9 @@ impl World {
                 let mut result = details(detail);
                 result["mark"] = mark.into();
                 result["capabilities"] = json!({"tools": {"listChanged": detail < 128}});
+                result["supportedVersions"] = json!([]);
+                result["ttlMs"] = pick(&[0, 5000], form >> 2).into();
+                result["cacheScope"] = pick(&["private", "public"], form >> 3).into();
                 result["tools"] = json!([{"name": result["name"]}]);
                 result["nextCursor"] = pick(&[json!(null), json!("c"), json!(detail)], detail >> 4);
                 self.hear(match form % 4 {
@@ -261,7 +270,10 @@ impl World {
                     (self.ledger.recent(back % 8), pick(&NOTICES, method));
                 let mut params = details(detail);
                 (params["progressToken"], params["mark"]) = (token.into(), mark.into());
-                params["requestId"] = (detail % 4).into();
+                params["requestId"] = pick(&[token, (detail % 4).into()], back >> 3).into();
+                if back >= 128 {
+                    params["_meta"] = json!({SUBSCRIPTION: token});
+                }
                 self.hear(line(
                     json!({"method": format!("notifications/{method}"), "params": params}),
                 ));
@@ -310,6 +322,10 @@ impl World {
         self.ledger.check(out);
         if std::mem::take(&mut self.ledger.is_broken) {
             self.apply(Action::Close);
+        }
+        if std::mem::take(&mut self.ledger.is_parkable) {
+            self.ledger.close();
+            self.step(Event::Parked);
         }
     }
 }
