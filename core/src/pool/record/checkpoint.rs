@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 
 use super::ParseError;
 use super::fields::{Fields, Line};
-use crate::pool::entry::Entry;
+use crate::pool::entry::{Entry, Phase};
 use crate::pool::{Lease, Options, Pool, Server};
 use crate::table::Table;
 use crate::{LeaseId, Name, SessionId, Time};
@@ -157,6 +157,17 @@ impl Checkpoint {
         require(
             id.0 <= pool.last_entry && !pool.entries.contains_key(&id),
             || format!("entry {} is listed twice, or is past `last-entry`", id.0),
+        )?;
+        let is_idle = matches!(
+            entry.phase,
+            Phase::Up {
+                close_at: Some(_),
+                ..
+            }
+        );
+        require(
+            entry.held.is_empty() || !(is_idle || entry.phase.is_closing()),
+            || format!("entry {} is idle or closing, yet holds a lease", id.0),
         )?;
         let server = pool.names.entry(name.clone()).or_default();
         require(entry.info.index < server.next_index, || {
