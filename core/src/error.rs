@@ -166,10 +166,27 @@ pub enum AcquireError {
     SessionClosed,
 }
 
-/// Why the pool, not the server, answered a call with an error.
+/// A JSON-RPC error from a server.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("MCP server {server:?} answered with error {code}: {message:?}")]
+pub struct ServerError {
+    /// The server's name.
+    pub server: Name,
+    /// The error's code.
+    pub code: i32,
+    /// The error's message.
+    pub message: String,
+    /// The error's `data`, as JSON.
+    pub data: Option<String>,
+}
+
+/// Why a call failed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum CallError {
+    /// The server itself answered a host's call with a JSON-RPC error.
+    #[error("{0}")]
+    Server(Arc<ServerError>),
     /// The connection ended while the call was open. The call is never replayed.
     #[error("the call was interrupted, and may or may not have taken effect. {0}")]
     Interrupted(Arc<Failure>),
@@ -246,6 +263,7 @@ impl CallError {
     /// The JSON-RPC error code. The pool's own lie outside the range that JSON-RPC reserves.
     pub fn code(&self) -> i32 {
         match self {
+            Self::Server(error) => error.code,
             Self::Parse(_) => -32700,
             Self::InvalidRequest(_) => -32600,
             Self::MethodNotFound(_) => -32601,

@@ -26,7 +26,7 @@ mod table;
 mod time;
 
 pub use config::{Filter, Launch, OAuthConfig, OsBytes, ServerConfig, SessionView, Transport};
-pub use error::{AcquireError, CallError, Cause, Exit, Failure, Phase};
+pub use error::{AcquireError, CallError, Cause, Exit, Failure, Phase, ServerError};
 pub use ids::{ClientId, EntryId, KeyId, LeaseId, Name, SessionId, SpawnId, Ticket};
 pub use key::{ConnectionId, Era, Fingerprint, Key, Profile, Roots};
 pub use pool::{BudgetMode, BudgetPolicy};

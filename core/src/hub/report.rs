@@ -11,7 +11,7 @@ use super::{Command, Hub};
 use crate::message::Text;
 use crate::pool::{Budget, DisabledReason, EntryInfo, Skip, Snapshot};
 use crate::router::{ListKind, Listing};
-use crate::{ClientId, ConnectionId, Era, Launch, Name, Ticket};
+use crate::{ClientId, ConnectionId, Era, Launch, Name, SessionId, Ticket};
 
 /// Something that happened to an entry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -231,6 +231,14 @@ impl Hub {
     /// Whether a drain has begun.
     pub fn is_draining(&self) -> bool {
         self.pool.is_draining()
+    }
+
+    /// The session's open clients that are hosted.
+    pub fn hosted_clients_of(&self, session: SessionId) -> Vec<ClientId> {
+        let clients = self.sessions.get(&session).into_iter().flatten().copied();
+        clients
+            .filter(|client| self.clients[client].relay.is_none())
+            .collect()
     }
 
     /// Whether the client is still open, and was opened for this config.
