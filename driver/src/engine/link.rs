@@ -100,6 +100,12 @@ impl Link {
             .with(|state| state.step(Event::Lost(self.spawn, cause)));
     }
 
+    /// What a [`Connector`] returns when it cannot make the connection at all.
+    pub fn refuse(self, why: String) -> (Outbound, Task) {
+        let task = async move { self.lost(Cause::Unreachable(why)) };
+        (Box::new(drop), Box::pin(task))
+    }
+
     /// Ends when the connection should be closed: the hub said so, or the engine was dropped.
     pub async fn closed(&self) {
         self.closed.recv().await.unwrap_or_default();

@@ -172,6 +172,11 @@ impl WeakEngine {
         self.0.upgrade().map(Engine)
     }
 
+    /// [`Engine::step`], if the engine still runs.
+    pub fn step(&self, event: Event) {
+        self.with(|state| state.step(event));
+    }
+
     /// [`Engine::with`], if the engine still runs.
     pub fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> Option<T> {
         Some(self.upgrade()?.with(work))

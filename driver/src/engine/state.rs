@@ -77,8 +77,16 @@ impl State {
 
     /// Gives `port` the id that a client is then opened with.
     pub fn add_port(&mut self, port: impl Port + 'static) -> ClientId {
+        self.add_port_with(|_| port)
+    }
+
+    /// [`add_port`](Self::add_port), for a port that needs to know its id.
+    pub fn add_port_with<P: Port + 'static>(
+        &mut self,
+        make: impl FnOnce(ClientId) -> P,
+    ) -> ClientId {
         let client = ClientId(self.next_id());
-        self.ports.insert(client, Box::new(port));
+        self.ports.insert(client, Box::new(make(client)));
         client
     }
 
