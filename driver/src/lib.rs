@@ -1,9 +1,12 @@
 //! Carries out the commands of mcpool's core, on any runtime.
 
+pub mod api;
 pub mod engine;
 pub mod io;
 pub mod process;
 mod runtime;
+#[cfg(feature = "sdk")]
+mod sdk;
 mod stdio;
 mod sys;
 

@@ -1,5 +1,11 @@
-//! Share MCP server connections among sessions, on smol.
+#![doc = include_str!("../README.md")]
 
-mod runtime;
+mod adapter;
 
-pub use runtime::SmolRuntime;
+pub use adapter::SmolRuntime;
+pub use mcpool_driver::api::*;
+
+/// Begins a pool on smol's global executor. For another executor, use [`Builder::new`].
+pub fn builder() -> Builder {
+    Builder::new(SmolRuntime::global())
+}

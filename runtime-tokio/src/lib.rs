@@ -1,5 +1,16 @@
-//! Share MCP server connections among sessions, on tokio.
+#![doc = include_str!("../README.md")]
 
-mod runtime;
+mod adapter;
 
-pub use runtime::TokioRuntime;
+pub use adapter::TokioRuntime;
+pub use mcpool_driver::api::*;
+
+/// Begins a pool on the caller's tokio runtime, which needs I/O and time enabled.
+///
+/// # Panics
+///
+/// Outside a tokio runtime. There, give [`TokioRuntime::on`] to [`Builder::new`].
+#[track_caller]
+pub fn builder() -> Builder {
+    Builder::new(TokioRuntime::current())
+}
