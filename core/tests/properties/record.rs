@@ -198,6 +198,8 @@ fn damage_is_named_with_its_line() {
         ),
         ("3 connected spawn=3", "3 timer now", 13, "expected the end"),
         ("3 connected spawn=3", "", 14, "must follow the event"),
+        ("\"close_at\":null", "\"close_at\":1", 9, "yet holds"),
+        ("\"next\":", "\"nest\":", 10, "yet holds"),
     ] {
         let error = Record::parse(&VERSION_1.replacen(from, to, 1)).expect_err(to);
         assert!(
