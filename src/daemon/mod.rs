@@ -1,5 +1,6 @@
 //! The daemon: one pool for each home, on one thread, for as long as it has something to do.
 
+mod engine;
 pub mod lock;
 mod service;
 mod session;
@@ -19,6 +20,8 @@ use smol::{Async, Executor, Timer};
 use self::service::{Service, Wish};
 use crate::home::Home;
 use crate::settings::Settings;
+
+pub use engine::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine};
 
 /// How long an idle daemon stays, so that the shim that started it finds it.
 const LINGER: Duration = Duration::from_secs(1);

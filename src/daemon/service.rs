@@ -2,37 +2,27 @@
 
 use std::ops::ControlFlow;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use mcpool_core::hub;
-use mcpool_core::pool::BudgetEvent;
-use mcpool_driver::engine::{Engine, Report};
+use mcpool_driver::Stream;
+use mcpool_driver::engine::Engine;
 use mcpool_driver::io::read_chunks;
-use mcpool_driver::process::Keeper;
-use mcpool_driver::{Runtime, StdioConnector, Stream};
-use mcpool_smol::SmolRuntime;
 use serde_json::value::RawValue;
 use smol::channel::{Receiver, Sender, unbounded};
 use smol::future::{FutureExt, poll_fn};
 use smol::{Executor, Timer};
 
-use super::session;
+use super::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine, session};
 use crate::control::{self, Daemon, Envelope, Request, Response, Status, VERSION};
 use crate::home::Home;
-use crate::logs::LogWriter;
+use crate::sandbox;
 use crate::settings::Settings;
-use crate::{askers, sandbox, terminal};
 
-/// How many of the pool's latest events `mcpool trace` can show.
-const RECORDED_EVENTS: usize = 1024;
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a connection has to make its request, and to read a response.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// How long the last responses get to go out, after the drain.
-const FAREWELL: Duration = Duration::from_millis(500);
 /// Far above the operating system's limit on a command and its environment.
 const MAX_REQUEST_BYTES: usize = 256 << 20;
 
@@ -53,24 +43,6 @@ pub(super) struct Service {
     wishes: (Sender<Wish>, Receiver<Wish>),
 }
 
-/// The home's log files, or stderr for a pool that has no home.
-#[derive(Clone)]
-struct Journal(Option<Arc<Mutex<LogWriter>>>);
-
-impl Journal {
-    fn write(&self, server: Option<&str>, entry_index: Option<u32>, text: &str) {
-        match &self.0 {
-            // It is locked already only when writing has panicked.
-            Some(writer) => drop(
-                writer
-                    .try_lock()
-                    .map(|mut writer| writer.write(server, entry_index, text)),
-            ),
-            None => terminal::complain(text.trim_end()),
-        }
-    }
-}
-
 impl Service {
     /// With no `home`, the pool serves only its own process, and stores nothing.
     pub(super) fn new(
@@ -78,42 +50,11 @@ impl Service {
         settings: Settings,
         home: Option<&Home>,
     ) -> Arc<Self> {
-        let runtime: Arc<dyn Runtime> = Arc::new(SmolRuntime::on(executor.clone()));
-        let journal = Journal(home.map(|home| Arc::new(Mutex::new(LogWriter::new(home)))));
+        let journal = home.map_or(Journal::stderr(), Journal::in_home);
         let wishes = unbounded();
-        let options = hub::Options {
-            askers: home
-                .map(askers::load)
-                .into_iter()
-                .flatten()
-                .map(Into::into)
-                .collect(),
-            record_events: RECORDED_EVENTS,
-            ..settings.hub_options()
-        };
-        let connector = StdioConnector {
-            runtime: runtime.clone(),
-            keeper: Keeper::this_program(),
-            host_env: Arc::default(),
-        };
-        let (log, home, wish) = (journal.clone(), home.cloned(), wishes.0.clone());
-        let observe = move |report| match report {
-            Report::Log(line) => log.write(Some(&line.server), Some(line.entry_index), &line.text),
-            Report::Budget(event) => log.write(None, None, &describe(&event)),
-            Report::Askers(names) => {
-                let names = names.into_iter().map(Into::into).collect();
-                if let Some(Err(error)) = home.as_ref().map(|home| askers::store(home, &names)) {
-                    log.write(
-                        None,
-                        None,
-                        &format!("cannot store which servers ask: {error}"),
-                    );
-                }
-            }
-            Report::Idle => drop(wish.try_send(Wish::Reconsider)),
-            _ => {}
-        };
-        let engine = Engine::new(runtime, options, connector, observe);
+        let wish = wishes.0.clone();
+        let on_idle = move || drop(wish.try_send(Wish::Reconsider));
+        let engine = build_engine(executor, &settings, home, journal.clone(), on_idle);
         Arc::new(Self {
             executor: executor.clone(),
             engine,
@@ -274,15 +215,4 @@ async fn respond(stream: &dyn Stream, response: &Response) {
 
 async fn pause(duration: Duration) {
     Timer::after(duration).await;
-}
-
-fn describe(event: &BudgetEvent) -> String {
-    match event {
-        BudgetEvent::Warning { reserved, limit } => {
-            format!("budget warning: {reserved} of {limit} slots are reserved")
-        }
-        BudgetEvent::RefusedBatch { servers, limit, .. } => {
-            format!("the budget of {limit} refused {}", servers.join(", "))
-        }
-    }
 }

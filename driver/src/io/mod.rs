@@ -6,4 +6,4 @@ mod read;
 
 pub use outlet::Outlet;
 pub use queue::WriteQueue;
-pub use read::{read_chunks, read_lines};
+pub use read::{poll_read_with, read_chunks, read_lines};

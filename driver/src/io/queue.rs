@@ -62,14 +62,18 @@ impl WriteQueue {
         }
     }
 
+    /// What waits, in order. No slice is empty.
+    pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        let tail = Some(&self.tail[self.tail_written..]).filter(|tail| !tail.is_empty());
+        self.pieces.iter().map(|piece| &**piece).chain(tail)
+    }
+
     /// Calls `write` with the first slices, for one vectored write.
     pub fn with_slices<T>(&self, write: impl FnOnce(&[IoSlice<'_>]) -> T) -> T {
-        let tail = Some(&self.tail[self.tail_written..]).filter(|tail| !tail.is_empty());
-        let pieces = self.pieces.iter().map(|piece| &**piece).chain(tail);
         let mut slices = [IoSlice::new(&[]); MAX_SLICES];
         let filled = slices
             .iter_mut()
-            .zip(pieces)
+            .zip(self.slices())
             .map(|(slot, piece)| *slot = IoSlice::new(piece))
             .count();
         write(&slices[..filled])

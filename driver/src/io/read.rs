@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
 use std::ops::ControlFlow;
-use std::task::{Poll, ready};
+use std::task::{Context, Poll};
 use std::vec::Drain;
 
 use futures_lite::future::yield_now;
@@ -18,6 +18,23 @@ thread_local! {
     static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
+/// Reads once, at most `limit` bytes, and calls `take` with them. No bytes means the end.
+pub fn poll_read_with<T>(
+    stream: &dyn Stream,
+    context: &mut Context<'_>,
+    limit: usize,
+    take: impl FnOnce(&[u8]) -> T,
+) -> Poll<io::Result<T>> {
+    let mut buffer = SCRATCH.take();
+    if buffer.is_empty() {
+        buffer = vec![0; BUFFER];
+    }
+    let read = stream.poll_read(context, &mut buffer[..limit.min(BUFFER)]);
+    let taken = read.map_ok(|count| take(&buffer[..count]));
+    SCRATCH.set(buffer);
+    taken
+}
+
 /// Calls `take` with the bytes of each read, until the stream ends or `take` breaks.
 pub async fn read_chunks(
     stream: &dyn Stream,
@@ -25,18 +42,10 @@ pub async fn read_chunks(
 ) -> io::Result<()> {
     loop {
         let next = poll_fn(|context| {
-            let mut buffer = SCRATCH.take();
-            if buffer.is_empty() {
-                buffer = vec![0; BUFFER];
-            }
-            let read = stream
-                .poll_read(context, &mut buffer)
-                .map_ok(|count| match count {
-                    0 => None,
-                    _ => take(&buffer[..count]).continue_value().map(|()| count),
-                });
-            SCRATCH.set(buffer);
-            Poll::Ready(ready!(read))
+            poll_read_with(stream, context, BUFFER, |bytes| match bytes.len() {
+                0 => None,
+                count => take(bytes).continue_value().map(|()| count),
+            })
         });
         match next.await? {
             None => return Ok(()),

@@ -1,0 +1,108 @@
+//! The command's engine, as the daemon and `mcpool serve` both run it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use mcpool_core::hub;
+use mcpool_core::pool::BudgetEvent;
+use mcpool_driver::engine::{Engine, Report};
+use mcpool_driver::process::Keeper;
+use mcpool_driver::{Runtime, StdioConnector};
+use mcpool_smol::SmolRuntime;
+use smol::Executor;
+
+use crate::home::Home;
+use crate::logs::LogWriter;
+use crate::settings::Settings;
+use crate::{askers, terminal};
+
+/// How long the servers get to close, before they are killed.
+pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the last responses get to go out, after the drain.
+pub const FAREWELL: Duration = Duration::from_millis(500);
+/// How many of the pool's latest events `mcpool trace` can show.
+const RECORDED_EVENTS: usize = 1024;
+
+/// The home's log files, or stderr.
+#[derive(Clone)]
+pub struct Journal(Option<Arc<Mutex<LogWriter>>>);
+
+impl Journal {
+    pub fn stderr() -> Self {
+        Self(None)
+    }
+
+    pub fn in_home(home: &Home) -> Self {
+        Self(Some(Arc::new(Mutex::new(LogWriter::new(home)))))
+    }
+
+    pub fn write(&self, server: Option<&str>, entry_index: Option<u32>, text: &str) {
+        match &self.0 {
+            // It is locked already only when writing has panicked.
+            Some(writer) => drop(
+                writer
+                    .try_lock()
+                    .map(|mut writer| writer.write(server, entry_index, text)),
+            ),
+            None => {
+                let source = server.map(|name| format!("{name}: ")).unwrap_or_default();
+                (text.lines()).for_each(|line| terminal::complain(format_args!("{source}{line}")));
+            }
+        }
+    }
+}
+
+/// With no `home`, it stores nothing. `on_idle` is called under the engine's lock.
+pub fn build_engine(
+    executor: &Arc<Executor<'static>>,
+    settings: &Settings,
+    home: Option<&Home>,
+    log: Journal,
+    on_idle: impl Fn() + Send + 'static,
+) -> Engine {
+    let runtime: Arc<dyn Runtime> = Arc::new(SmolRuntime::on(executor.clone()));
+    let options = hub::Options {
+        askers: home
+            .map(askers::load)
+            .into_iter()
+            .flatten()
+            .map(Into::into)
+            .collect(),
+        record_events: RECORDED_EVENTS,
+        ..settings.hub_options()
+    };
+    let connector = StdioConnector {
+        runtime: runtime.clone(),
+        keeper: Keeper::this_program(),
+        host_env: Arc::default(),
+    };
+    let home = home.cloned();
+    let observe = move |report| match report {
+        Report::Log(line) => log.write(Some(&line.server), Some(line.entry_index), &line.text),
+        Report::Budget(event) => log.write(None, None, &describe(&event)),
+        Report::Askers(names) => {
+            let names = names.into_iter().map(Into::into).collect();
+            if let Some(Err(error)) = home.as_ref().map(|home| askers::store(home, &names)) {
+                log.write(
+                    None,
+                    None,
+                    &format!("cannot store which servers ask: {error}"),
+                );
+            }
+        }
+        Report::Idle => on_idle(),
+        _ => {}
+    };
+    Engine::new(runtime, options, connector, observe)
+}
+
+fn describe(event: &BudgetEvent) -> String {
+    match event {
+        BudgetEvent::Warning { reserved, limit } => {
+            format!("budget warning: {reserved} of {limit} slots are reserved")
+        }
+        BudgetEvent::RefusedBatch { servers, limit, .. } => {
+            format!("the budget of {limit} refused {}", servers.join(", "))
+        }
+    }
+}
