@@ -50,6 +50,8 @@ pub enum Command {
     },
     /// Print the pool's latest events as a script for `mcpool-sim replay`. It holds no secret
     Trace,
+    /// Offer the servers of a config file over HTTP, until SIGTERM or SIGINT
+    Serve(crate::serve::Options),
     /// Measure several sessions with and without the pool
     Demo {
         /// How many sessions to open

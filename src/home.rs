@@ -114,6 +114,11 @@ impl Home {
         self.path.join("askers.json")
     }
 
+    /// The token that `mcpool serve` has generated.
+    pub fn token_file(&self) -> PathBuf {
+        self.path.join("token.json")
+    }
+
     /// The folder of the logs.
     pub fn logs_dir(&self) -> PathBuf {
         self.path.join("logs")

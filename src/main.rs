@@ -11,6 +11,7 @@ mod dial;
 mod home;
 mod logs;
 mod sandbox;
+mod serve;
 mod settings;
 mod sharing;
 mod shim;
@@ -40,6 +41,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Trace => console::trace()?,
         Command::Stop => console::stop()?,
         Command::Logs { name, follow } => logs::show(&Home::locate()?, name.as_deref(), follow)?,
+        Command::Serve(options) => serve::run(options)?,
         Command::Demo { sessions, command } => demo::run(command, sessions)?,
         Command::DemoServer => demo::serve()?,
         Command::Daemon => daemon::run()?,

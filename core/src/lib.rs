@@ -6,6 +6,7 @@
 //! - [`router`] carries many sessions' messages on one connection.
 //! - [`hub`] joins the two, and is what a driver runs.
 //! - [`shim`] is the memory that lets a session outlive the daemon.
+//! - [`front`] gives each message of an HTTP client to the right response.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -14,6 +15,7 @@ extern crate alloc;
 
 mod config;
 mod error;
+pub mod front;
 pub mod hub;
 mod ids;
 mod key;

@@ -152,6 +152,14 @@ impl Settings {
 
     /// Reads the file, which need not exist, and then the variables. An empty variable is unset.
     pub fn load(home: &Home) -> Result<Self, SettingsError> {
+        Self::load_with(home, |_| None)
+    }
+
+    /// The same, where `flag` may give a value in place of a variable's.
+    pub fn load_with(
+        home: &Home,
+        flag: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, SettingsError> {
         let path = home.config_file();
         let file = path.display().to_string();
         let text = match std::fs::read_to_string(&path) {
@@ -165,7 +173,11 @@ impl Settings {
             }
             Err(error) => return Err(problem_at(file, format!("cannot be read: {error}"))),
         };
-        Self::parse(&file, &text, |name| std::env::var_os(name))
+        Self::parse(&file, &text, |name| {
+            flag(name)
+                .map(OsString::from)
+                .or_else(|| std::env::var_os(name))
+        })
     }
 
     fn parse(
