@@ -15,6 +15,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         each_credential_gets_a_process_of_its_own,
         name_arguments_version_and_capabilities_each_keep_sessions_apart,
         the_server_is_offered_its_clients_version_and_capabilities,
+        codexs_offer_to_pool_does_not_keep_its_first_thread_apart,
         the_canonical_cwd_is_in_the_key,
         noise_is_left_out_of_the_key_and_of_the_environment,
         nothing_comes_from_the_daemons_own_environment,
@@ -112,6 +113,19 @@ fn the_server_is_offered_its_clients_version_and_capabilities() {
     assert_eq!(client.handshake()["protocolVersion"], "2025-06-18");
     let hello = &world.fixture.journal().received("initialize")[0]["params"];
     assert_eq!(hello["capabilities"], json!({"sampling": {}}));
+}
+
+fn codexs_offer_to_pool_does_not_keep_its_first_thread_apart() {
+    let world = World::new();
+    let server_for = |capabilities| {
+        let mut client = world.launch().spawn();
+        let params = json!({"protocolVersion": "2025-06-18", "capabilities": capabilities});
+        client.succeed("initialize", params);
+        (client.server(), client)
+    };
+    let first = server_for(json!({"extensions": {"codex/connection-lease": {}}}));
+    assert_eq!(server_for(json!({})).0, first.0);
+    assert_ne!(server_for(json!({"extensions": {"other": {}}})).0, first.0);
 }
 
 fn the_canonical_cwd_is_in_the_key() {

@@ -23,6 +23,10 @@ const TIME_TO_GIVE_ROOTS: Duration = Duration::from_secs(2);
 /// The limit on `initialize` params, which are kept for as long as the session is open.
 const MAX_PARAMS: usize = 1 << 20;
 
+/// Codex's offer to share a connection among its threads. Only its first thread makes it, which
+/// would keep that thread apart from the rest, and the pool does the sharing here.
+const CODEX_POOLING: &str = "codex/connection-lease";
+
 /// What only a relayed client has.
 #[derive(Clone, Default, Hash)]
 pub(super) struct Relay {
@@ -88,8 +92,17 @@ fn profile(params: &str, sharing: Sharing) -> Option<Profile> {
     let capabilities = json::get(params, &["capabilities"])
         .filter(|it| it.starts_with('{'))
         .unwrap_or("{}");
-    let capabilities = json::rewrite(capabilities, |key, value| {
-        Some(value).filter(|value| !(key == "roots" && (sharing.hides_roots || *value == "null")))
+    let extensions = json::get(capabilities, &["extensions"]).map(|extensions| {
+        json::rewrite(extensions, |name, value| {
+            Some(value).filter(|_| sharing.private || name != CODEX_POOLING)
+        })
+    });
+    let capabilities = json::rewrite(capabilities, |key, value| match key {
+        "roots" if sharing.hides_roots || value == "null" => None,
+        "extensions" => extensions
+            .as_deref()
+            .filter(|extensions| *extensions != "{}"),
+        _ => Some(value),
     });
     let roots = json::get(&capabilities, &["roots"]).map_or(Roots::Undeclared, |_| Roots::Pending);
     Some(Profile {
