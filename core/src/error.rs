@@ -190,6 +190,24 @@ pub enum CallError {
     /// The connection ended while the call was open. The call is never replayed.
     #[error("the call was interrupted, and may or may not have taken effect. {0}")]
     Interrupted(Arc<Failure>),
+    /// The call's own HTTP request broke off. Other calls go on, and this one is never replayed.
+    #[error(
+        "the call to MCP server {server:?} was interrupted, and may or may not have taken effect: {reason}"
+    )]
+    Dropped {
+        /// The server's name.
+        server: Name,
+        /// What happened.
+        reason: String,
+    },
+    /// The call's own HTTP request got something other than a reply. Other calls go on.
+    #[error("the call to MCP server {server:?} failed: {reason}")]
+    Rejected {
+        /// The server's name.
+        server: Name,
+        /// What happened, and what to do about it.
+        reason: String,
+    },
     /// There is no connection to send the call on.
     #[error("{0}")]
     Unavailable(AcquireError),
@@ -268,7 +286,7 @@ impl CallError {
             Self::InvalidRequest(_) => -32600,
             Self::MethodNotFound(_) => -32601,
             Self::InvalidParams(_) => -32602,
-            Self::Interrupted(_) | Self::DaemonLost(_) => -31001,
+            Self::Interrupted(_) | Self::Dropped { .. } | Self::DaemonLost(_) => -31001,
             Self::Unavailable(_) | Self::Released | Self::NoDaemon(_) => -31002,
             Self::StateLost(_) => -31003,
             Self::TimedOut { .. } => -31004,
@@ -276,6 +294,7 @@ impl CallError {
             Self::Overloaded { .. } => -31006,
             Self::BadReply(_) => -31007,
             Self::Undeliverable(_) => -31008,
+            Self::Rejected { .. } => -31009,
         }
     }
 }

@@ -136,6 +136,13 @@ impl Hub {
             Event::FromServer(spawn, incoming) => {
                 self.route_spawn(spawn, router::Event::FromServer(incoming), out)
             }
+            Event::FromCall(spawn, call, incoming) => {
+                self.route_spawn(spawn, router::Event::FromCall(call, incoming), out)
+            }
+            Event::CallFailed(spawn, call, error) => {
+                self.route_spawn(spawn, router::Event::CallFailed(call, error), out)
+            }
+            Event::Renewed(spawn) => self.route_spawn(spawn, router::Event::Renewed, out),
             Event::ServerBacklog(spawn, bytes) => {
                 self.route_spawn(spawn, router::Event::Backlog(bytes), out)
             }

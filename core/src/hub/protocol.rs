@@ -14,8 +14,8 @@ use super::{EntryEvent, RestartResult};
 use crate::message::{Delivery, Frame, Incoming};
 use crate::pool::{BudgetEvent, DrainReport};
 use crate::{
-    AcquireError, Cause, ClientId, Filter, Key, Launch, Name, OsBytes, Profile, Roots, SessionId,
-    SpawnId, Ticket, pool,
+    AcquireError, CallError, Cause, ClientId, Filter, Key, Launch, Name, OsBytes, Profile, Roots,
+    SessionId, SpawnId, Ticket, pool,
 };
 
 /// The hub's settings.
@@ -108,6 +108,12 @@ pub enum Event {
     Spawned(SpawnId, Option<u32>),
     /// A line from a server.
     FromServer(SpawnId, Incoming),
+    /// A message from a server, on the HTTP stream of the request that was sent with this id.
+    FromCall(SpawnId, u64, Incoming),
+    /// The request that was sent with this id will get no reply, though the connection is good.
+    CallFailed(SpawnId, u64, CallError),
+    /// A server's HTTP session expired, and the handshake has been repeated for a new one.
+    Renewed(SpawnId),
     /// This many bytes are still waiting to be written to a server.
     ServerBacklog(SpawnId, usize),
     /// The next bytes of a server's stderr.

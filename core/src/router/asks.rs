@@ -91,7 +91,8 @@ impl Router {
 
     /// The requests that the server may be working on, with their owners.
     fn suspects(&self) -> impl Iterator<Item = (u64, Option<ClientId>)> {
-        self.sent.iter().filter_map(|(id, fate)| match fate {
+        let ids = self.stream.map_or(0..=u64::MAX, |id| id..=id);
+        self.sent.range(ids).filter_map(|(id, fate)| match fate {
             Fate::Forward(call) => Some((*id, Some(call.client))),
             Fate::Swallow(client) => Some((*id, *client)),
             Fate::Internal(Errand::Ping | Errand::Nudge) => None,
@@ -142,6 +143,8 @@ impl Router {
         match &*message.method() {
             "ping" => return self.send(Frame::reply(&message.id(), &Answer::empty()), out),
             "roots/list" => return self.answer_roots(message.id(), out),
+            // Its stream names its call, so the server can stay shared.
+            _ if self.stream.is_some() => {}
             "sampling/createMessage" | "elicitation/create" => out.push(Command::Asked),
             _ => {}
         }

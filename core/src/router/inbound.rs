@@ -72,7 +72,7 @@ impl Router {
         }
     }
 
-    fn settle(
+    pub(super) fn settle(
         &mut self,
         upstream: u64,
         outcome: Result<Message, CallError>,

@@ -83,6 +83,12 @@ impl List {
             .or(self.last.is_some().then_some(News::NewProcess));
     }
 
+    /// So may a new session, though a fetch that is under way goes on.
+    pub(super) fn renew(&mut self) {
+        self.is_current = false;
+        self.reconnect();
+    }
+
     pub(super) fn disconnect(&mut self) {
         *self = Self {
             last: self.last.take(),

@@ -75,6 +75,8 @@ pub struct Router {
     lists: [List; 4],
     subscriptions: BTreeMap<Text, Subscription>,
     levels: Levels,
+    /// The request on whose HTTP stream the message in hand arrived.
+    stream: Option<u64>,
     asks: Asks,
     tasks: Tasks,
     roots: RootsGate,
@@ -204,6 +206,7 @@ impl Router {
             lists: Default::default(),
             subscriptions: BTreeMap::new(),
             levels: Levels::default(),
+            stream: None,
             asks: Asks::default(),
             tasks: Tasks::default(),
             roots: RootsGate::default(),
@@ -231,6 +234,13 @@ impl Router {
             Event::Refilter(client, filter) => self.refilter(client, filter, out),
             Event::FromClient(client, message) => self.take_from_client(client, message, out),
             Event::FromServer(incoming) => self.take_from_server(incoming, out),
+            Event::FromCall(call, incoming) => {
+                self.stream = Some(call);
+                self.take_from_server(incoming, out);
+                self.stream = None;
+            }
+            Event::CallFailed(call, error) => self.settle(call, Err(error), out),
+            Event::Renewed => self.renew(out),
             Event::Backlog(bytes) => self.turns.backlog = bytes,
             Event::Timer => {
                 self.expire_calls(out);

@@ -47,6 +47,12 @@ pub enum Event {
     FromClient(ClientId, Message),
     /// A line from the server.
     FromServer(Incoming),
+    /// A message from the server, on the HTTP stream of the request with this id.
+    FromCall(u64, Incoming),
+    /// The request with this id will get no reply.
+    CallFailed(u64, CallError),
+    /// The server has a new session in place of one that expired, and has forgotten the old one.
+    Renewed,
     /// This many bytes are still waiting to be written to the server.
     Backlog(usize),
     /// Time has passed.

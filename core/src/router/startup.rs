@@ -9,7 +9,7 @@ use core::time::Duration;
 
 use super::{Command, Company, DISCOVER, Errand, Fate, Interests, Router, Seat, Stage, reply};
 use crate::message::{Answer, Frame, Kind, Message, json};
-use crate::{CallError, Cause, ClientId, Filter, Key, Roots};
+use crate::{CallError, Cause, ClientId, Filter, Key, Roots, Transport};
 
 /// How long `server/discover` may go unanswered before a ping shows whether the server is reading.
 const NUDGE_AFTER: Duration = Duration::from_secs(1);
@@ -28,7 +28,10 @@ impl Router {
         self.lists.iter_mut().for_each(|list| list.reconnect());
         if self.is_stateless() {
             self.send_errand(Errand::Discover, DISCOVER, "{}", out);
-            self.silence_check = Some(self.now + NUDGE_AFTER);
+            // Over HTTP each request gets an answer of its own, in any order.
+            if self.key.launch.transport != Transport::Http {
+                self.silence_check = Some(self.now + NUDGE_AFTER);
+            }
             return;
         }
         let profile = &self.key.profile;
@@ -119,6 +122,17 @@ impl Router {
         self.hold_for_roots(out);
         self.restore_interests(out);
         self.fetch_needed_lists(out);
+    }
+
+    /// Restores on a new HTTP session what was set up on the one that expired.
+    pub(super) fn renew(&mut self, out: &mut Vec<Command>) {
+        if self.is_initialized() {
+            self.withdraw_asks(out);
+            self.tasks = Default::default();
+            self.restore_interests(out);
+            self.lists.iter_mut().for_each(|list| list.renew());
+            self.fetch_needed_lists(out);
+        }
     }
 
     pub(super) fn finish_discovery(&mut self, out: &mut Vec<Command>) {
