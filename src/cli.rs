@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::login::Login;
+use crate::remote::Address;
 use crate::sharing::Scope;
 
 /// Share one MCP server process among all your agent sessions.
@@ -38,6 +40,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Sign in to a remote server that uses OAuth
+    Login(Box<Login>),
     /// Stop every server and the daemon, and return when they are gone
     Stop,
     /// Show what the servers and the pool have logged
@@ -102,9 +106,11 @@ pub struct Run {
     )]
     pub config: Option<PathBuf>,
     /// A server from a config file, in place of a command
-    #[arg(value_name = "NAME", conflicts_with = "command")]
+    #[arg(value_name = "NAME", conflicts_with_all = ["command", "url"])]
     pub server: Option<String>,
     /// The server's command and its arguments
-    #[arg(last = true, required_unless_present_any = ["server"])]
+    #[arg(last = true, required_unless_present_any = ["server", "url"], conflicts_with = "url")]
     pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub address: Box<Address>,
 }

@@ -9,7 +9,9 @@ mod daemon;
 mod demo;
 mod dial;
 mod home;
+mod login;
 mod logs;
+mod remote;
 mod sandbox;
 mod serve;
 mod settings;
@@ -39,6 +41,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Status { json } => console::status(json)?,
         Command::Restart { name, entry, json } => return console::restart(&name, entry, json),
         Command::Trace => console::trace()?,
+        Command::Login(options) => login::run(&options)?,
         Command::Stop => console::stop()?,
         Command::Logs { name, follow } => logs::show(&Home::locate()?, name.as_deref(), follow)?,
         Command::Serve(options) => serve::run(options)?,

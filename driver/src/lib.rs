@@ -4,6 +4,8 @@ pub mod api;
 pub mod engine;
 pub mod io;
 pub mod process;
+#[cfg(feature = "remote")]
+pub mod remote;
 mod runtime;
 #[cfg(feature = "sdk")]
 mod sdk;

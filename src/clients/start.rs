@@ -5,14 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use mcpool_core::hub::Sharing;
-use mcpool_core::{ServerConfig, Transport};
+use mcpool_core::Transport;
 
 use super::{Entry, Source, own_file, wrapped};
 use crate::cli::Run;
 use crate::control::Hello;
-use crate::sharing::{Environment, Scope, Surroundings, listed};
-use crate::shim;
+use crate::sharing::{Environment, Surroundings, listed};
+use crate::{remote, shim};
 
 /// What a configured server inherits. The less it is, the more clients share a process.
 #[rustfmt::skip]
@@ -91,7 +90,7 @@ fn follow(
     run.scope = run.scope.or(entry.scope);
     narrow(&mut run, &server.include_tools, &server.exclude_tools);
     if server.transport != Some(Transport::Stdio) {
-        return Ok(remote(server, run));
+        return remote::hello(server, &run, &here);
     }
 
     let pairs = server.env.iter();
@@ -117,6 +116,9 @@ fn follow(
         if let Some(name) = &inner.server {
             let entry = find(name, inner.config.as_deref(), &here)?;
             return follow(&entry, run, here, passed, hops + 1);
+        }
+        if let Some(server) = inner.address.server()? {
+            return remote::hello(&server, &run, &here);
         }
         if inner.command.is_empty() {
             break;
@@ -159,19 +161,4 @@ fn narrow(run: &mut Run, include: &Option<Vec<String>>, exclude: &[String]) {
         (names @ None, _) => names.clone_from(include),
         (Some(_), None) => {}
     }
-}
-
-fn remote(server: &ServerConfig, run: Run) -> Hello {
-    let mut launch = server.split().0;
-    launch.timeout = server.timeout.map(Duration::from_millis);
-    let sharing = Sharing {
-        private: run.scope == Some(Scope::Session),
-        insists: run.scope.is_some(),
-        hides_roots: run.scope == Some(Scope::Global),
-        serial: run.serial,
-        keep_warm: run.keep_warm,
-        ..Sharing::default()
-    };
-    let name = run.name.as_deref().unwrap_or_default();
-    shim::hello(&run, name, launch, sharing)
 }

@@ -7,6 +7,7 @@ use mcpool_core::hub;
 use mcpool_core::pool::BudgetEvent;
 use mcpool_driver::engine::{Engine, Report};
 use mcpool_driver::process::Keeper;
+use mcpool_driver::remote::RemoteConnector;
 use mcpool_driver::{Runtime, StdioConnector};
 use mcpool_smol::SmolRuntime;
 use smol::Executor;
@@ -14,7 +15,7 @@ use smol::Executor;
 use crate::home::Home;
 use crate::logs::LogWriter;
 use crate::settings::Settings;
-use crate::{askers, terminal};
+use crate::{askers, remote, terminal};
 
 /// How long the servers get to close, before they are killed.
 pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);

@@ -22,6 +22,7 @@ use rustix::fs::Mode;
 use serde::{Deserialize, Serialize};
 
 use launch::Launch;
+pub use naming::validate as valid_name;
 
 pub use environment::{is_noise, listed};
 

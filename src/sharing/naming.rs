@@ -15,7 +15,8 @@ pub(super) const MAX_NAME_CHARS: usize = 128;
 const GENERIC: &str = "index main __main__ server mcp mcp-server mcp_server app cli run start \
                        stdio dist build out src lib bin scripts";
 
-pub(super) fn validate(name: &str) -> Result<String, PlanError> {
+/// `name`, if it can be a server's.
+pub fn validate(name: &str) -> Result<String, PlanError> {
     if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS || printable(name) != name {
         return Err(PlanError::BadName);
     }

@@ -17,7 +17,7 @@ use crate::dial::{self, IfAbsent};
 use crate::home::Home;
 use crate::settings::{self, Settings};
 use crate::sharing::{self, Scope, Surroundings};
-use crate::{clients, daemon, sandbox, terminal};
+use crate::{clients, daemon, remote, sandbox, terminal};
 
 /// An open connection to a pool.
 struct Connection {
@@ -109,9 +109,10 @@ fn run_directly(run: &Run, settings: Settings) -> Result<()> {
 
 /// The server that the command line asks for.
 fn wanted(run: &Run) -> Result<Hello> {
-    match &run.server {
-        Some(name) => clients::hello_by_name(name, run),
-        None => stdio_hello(run, &Surroundings::current()?),
+    match (&run.server, run.address.server()?) {
+        (Some(name), _) => clients::hello_by_name(name, run),
+        (_, Some(server)) => remote::hello(&server, run, &Surroundings::current()?),
+        (None, None) => stdio_hello(run, &Surroundings::current()?),
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Builder {
     base_env: Option<Vec<(OsString, OsString)>>,
     #[cfg(feature = "sdk")]
     sdk: crate::sdk::SdkConnector,
+    #[cfg(feature = "remote")]
+    tokens: Option<crate::remote::TokenStore>,
 }
 
 /// The settings that the API itself acts on.
@@ -57,6 +59,8 @@ impl Builder {
             base_env: None,
             #[cfg(feature = "sdk")]
             sdk: Default::default(),
+            #[cfg(feature = "remote")]
+            tokens: None,
         }
     }
 
@@ -176,6 +180,14 @@ impl Builder {
         self
     }
 
+    /// Where the OAuth tokens of remote servers are kept. By default there is no such place, and a
+    /// server that needs a login cannot be used.
+    #[cfg(feature = "remote")]
+    pub fn token_store(mut self, store: crate::remote::TokenStore) -> Self {
+        self.tokens = Some(store);
+        self
+    }
+
     /// Makes the pool. Nothing starts until the first acquire.
     pub fn build(mut self) -> Pool {
         let bytes = |text: OsString| OsBytes(text.into_encoded_bytes());
@@ -197,6 +209,12 @@ impl Builder {
             },
             #[cfg(feature = "sdk")]
             sdk: self.sdk,
+        };
+        #[cfg(feature = "remote")]
+        let transports = crate::remote::RemoteConnector {
+            local: transports,
+            host_env: self.hub.host_env.clone(),
+            tokens: self.tokens,
         };
         Pool::new(self.runtime, self.hub, transports, self.settings)
     }

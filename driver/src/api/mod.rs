@@ -26,6 +26,8 @@ pub use session::{Session, SessionOptions};
 pub use sync::Synced;
 
 pub use crate::process::{Keeper, run_keeper_if_asked};
+#[cfg(feature = "remote")]
+pub use crate::remote::{Login, LoginRequest, RemoteError, TokenStore};
 pub use mcpool_core::{
     AcquireError, BudgetMode, BudgetPolicy, CallError, Filter, OAuthConfig, ServerConfig,
     SessionView, Transport, pool::EntryOptions, pool::MissingLimit,

@@ -9,7 +9,6 @@ use mcpool_core::{Key, Profile};
 use super::builder::Settings;
 use super::events::Subscribers;
 use super::report::{Budget, BudgetEvent, DrainReport, EntryEvent, RestartResult, Snapshot};
-use super::transports::Transports;
 use super::{Events, ServerConfig, Session, SessionOptions};
 use crate::engine::{Engine, Report, WeakEngine};
 use crate::{Runtime, lock};
@@ -47,7 +46,7 @@ impl Pool {
     pub(super) fn new(
         runtime: Arc<dyn Runtime>,
         options: hub::Options,
-        transports: Transports,
+        transports: impl crate::engine::Connector,
         settings: Settings,
     ) -> Self {
         let audience = Arc::<Mutex<Audience>>::default();

@@ -7,7 +7,7 @@ use mcpool_core::{Key, Transport};
 use crate::engine::{Connector, Link, Outbound};
 use crate::{StdioConnector, Task};
 
-/// Each transport is a field here, and an arm in `connect`.
+/// The transports on this machine. With the `remote` feature, the others never get here.
 pub(super) struct Transports {
     pub(super) stdio: StdioConnector,
     #[cfg(feature = "sdk")]
@@ -23,7 +23,7 @@ impl Connector for Transports {
             #[cfg(not(feature = "sdk"))]
             Transport::Sdk => link.refuse("this build lacks the `sdk` feature. Turn it on".into()),
             Transport::Http | Transport::Sse | Transport::Websocket => {
-                link.refuse("this build has no remote transports".into())
+                link.refuse("this build lacks the `remote` feature. Turn it on".into())
             }
         }
     }
