@@ -53,7 +53,7 @@ impl Journal {
     }
 }
 
-/// With no `home`, it stores nothing. `on_idle` is called under the engine's lock.
+/// With no `home`, it stores only tokens. `on_idle` is called under the engine's lock.
 pub fn build_engine(
     executor: &Arc<Executor<'static>>,
     settings: &Settings,
@@ -76,6 +76,12 @@ pub fn build_engine(
         runtime: runtime.clone(),
         keeper: Keeper::this_program(),
         host_env: Arc::default(),
+    };
+    let connector = RemoteConnector {
+        local: connector,
+        host_env: Arc::default(),
+        // A pool with no home of its own still uses the user's logins.
+        tokens: (home.cloned().or_else(|| Home::locate().ok())).map(|home| remote::tokens(&home)),
     };
     let home = home.cloned();
     let observe = move |report| match report {
