@@ -202,8 +202,9 @@ impl Router {
 
             _ => Effect::None,
         };
-        let may_make_task =
-            task.is_some() || capabilities.is_some_and(|it| it.contains(TASKS_EXTENSION));
+        let may_make_task = task.is_some()
+            || capabilities
+                .is_some_and(|it| json::get(it, &["extensions", TASKS_EXTENSION]).is_some());
         let effect = match effect {
             Effect::None if may_make_task => Effect::MakesTask,
             effect => effect,
