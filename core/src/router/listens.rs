@@ -38,6 +38,8 @@ impl Router {
         {
             return reply(client, request.id(), refusal, out);
         }
+        // A change from before the stream is never announced on it, so nothing older may be served.
+        self.cache.invalidate();
         let upstream = next(&mut self.last_id);
         self.listeners
             .insert(upstream, Listener::Client(client, request.id()));
