@@ -85,6 +85,9 @@ impl Shim {
             Event::FromDaemon(_) if self.is_disconnected => {}
             Event::FromDaemon(Packet::Resume(resume)) => self.resume = Some(resume),
             Event::FromDaemon(Packet::Line { answers, line }) => {
+                if answers.is_empty() {
+                    self.note_end_of_listen(&line);
+                }
                 for id in answers {
                     self.close(id);
                 }
@@ -161,6 +164,20 @@ impl Shim {
                 Some(id) => while self.close(id.clone()).is_some() {},
                 None => drop(self.asks.remove(&message.id())),
             }
+        }
+    }
+
+    /// A server may end a subscription with a cancel, and then no reply is owed for it.
+    fn note_end_of_listen(&mut self, notice: &Bytes) {
+        if memchr::memmem::find(notice, b"cancelled").is_some()
+            && let Incoming::One(notice) =
+                Incoming::parse(notice.slice_ref(notice.trim_ascii_end()))
+            && let Some(id) = notice.cancels()
+        {
+            let same_id = (id.clone(), 0)..=(id, u64::MAX);
+            self.open
+                .extract_if(same_id, |_, open| open.is_listen)
+                .next();
         }
     }
 
