@@ -102,6 +102,12 @@ impl Cache {
 impl Router {
     /// The answer to `request`, if memory may give it.
     pub(super) fn recall(&self, client: ClientId, request: &Message) -> Option<Answer> {
+        if self.is_parked()
+            && let Some(kind) = ListKind::listed_by(&request.method())
+            && let Some(refusal) = self.lists[kind as usize].lasting_refusal()
+        {
+            return Some(refusal);
+        }
         if self.cache.results.is_empty() {
             return None;
         }
@@ -123,6 +129,12 @@ impl Router {
         ))
     }
 
+    pub(super) fn learn_refusal(&mut self, question: &Question, error: &Message) {
+        if let Some(kind) = question.list {
+            self.lists[kind as usize].refusal = Some(Answer::Forwarded(error.clone()));
+        }
+    }
+
     /// Keeps a result if that is allowed, and gives it as the client may see it.
     pub(super) fn learn(
         &mut self,
@@ -130,6 +142,9 @@ impl Router {
         question: &Question,
         reply: Message,
     ) -> Answer {
+        if let Some(kind) = question.list {
+            self.lists[kind as usize].refusal = None;
+        }
         let [kind, ttl, scope] = json::pick(
             reply.body(),
             ["resultType", "ttlMs", "cacheScope"],

@@ -122,6 +122,7 @@ impl Router {
             (Effect::MakesTask, true) => self.tasks.record(call, upstream, &message),
             (Effect::ListsTasks, true) => return self.own_tasks(call.client, message),
             (Effect::Answers(question), true) => return self.learn(call.client, question, message),
+            (Effect::Answers(question), false) => self.learn_refusal(question, &message),
             (_, false) => self.asks.record_url_elicitations(call.client, &message),
             (_, true) => {}
         }

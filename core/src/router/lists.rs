@@ -22,7 +22,7 @@ const REST: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug, Default, Hash)]
 pub(super) struct List {
     pub(super) last: Option<Arc<Listing>>,
-    /// The error that the last fetch ended in, which a parked server is answered with.
+    /// The error that the last fetch ended in.
     pub(super) refusal: Option<Answer>,
     /// No change has been announced since `last` was fetched, and the server would announce one.
     is_current: bool,
@@ -76,8 +76,15 @@ impl List {
         self.last.is_none() && self.refusal.is_none()
     }
 
+    /// The refusal, if it says that there is no such list. Any other may pass.
+    pub(super) fn lasting_refusal(&self) -> Option<Answer> {
+        let is_lasting = |it: &Answer| matches!(it, Answer::Forwarded(error) if error.get(&["code"]) == Some("-32601"));
+        self.refusal.clone().filter(is_lasting)
+    }
+
     /// A new process may list something else.
     pub(super) fn reconnect(&mut self) {
+        self.refusal = None;
         self.news = self
             .news
             .or(self.last.is_some().then_some(News::NewProcess));
@@ -146,10 +153,11 @@ impl Router {
         };
         let is_parked = self.is_parked();
         let list = self.list(kind);
-        if let Some(refusal) = list.refusal.clone().filter(|_| is_parked) {
+        if let Some(refusal) = list.lasting_refusal().filter(|_| is_parked) {
             return reply(client, waiter.id, refusal, out);
         }
-        match list.last.clone().filter(|_| list.is_current || is_parked) {
+        let is_known = list.is_current || is_parked && list.refusal.is_none();
+        match list.last.clone().filter(|_| is_known) {
             Some(listing) => self.hand_over(kind, &listing, waiter, out),
             None => {
                 list.waiters.push(waiter);
