@@ -76,7 +76,12 @@ impl Router {
         let deadline = self.key.launch.timeout.map(|timeout| self.now + timeout);
         self.timeout_check = self.timeout_check.or(deadline);
         let known = if self.is_stateless() {
-            self.recall(client, &request)
+            let answer = self.recall(client, &request);
+            if let Some(kind) = ListKind::listed_by(&request.method()) {
+                self.seat(client).recalled[kind as usize] =
+                    self.is_parked() && matches!(answer, Some(Answer::Result(_)));
+            }
+            answer
         } else if let Some(kind) = ListKind::listed_by(&request.method()) {
             return self.request_list(client, kind, &request, deadline, out);
         } else if self.is_parked() && request.method() == "logging/setLevel" && self.logs() {

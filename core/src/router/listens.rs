@@ -3,7 +3,10 @@
 //! It is not a call. It has no timeout, takes no turn from others, and proves nothing about
 //! whether the server is busy.
 
+use alloc::collections::BTreeSet;
+use alloc::format;
 use alloc::vec::Vec;
+use core::mem::take;
 
 use super::{Command, ListKind, Router, notify, reply};
 use crate::ids::next;
@@ -93,7 +96,11 @@ impl Router {
         }
         match issued(subscription).and_then(|upstream| self.listeners.get(&upstream)) {
             Some(Listener::Client(client, id)) => {
-                notify(*client, notice.with_subscription(id.clone()), out)
+                let (client, id) = (*client, id.clone());
+                notify(client, notice.with_subscription(id.clone()), out);
+                if method == "notifications/subscriptions/acknowledged" {
+                    self.outdate_recalled_lists(client, &id, notice, out);
+                }
             }
             Some(Listener::Pool) => {
                 self.hear_changes(&method, out);
@@ -101,6 +108,40 @@ impl Router {
             None => {}
         }
         true
+    }
+
+    /// A list from a parked server's memory may not be that of the new process, which cannot know
+    /// to say so. Only the client can compare them: a list depends on the words that ask for it.
+    fn outdate_recalled_lists(
+        &mut self,
+        client: ClientId,
+        id: &RawId,
+        ack: &Message,
+        out: &mut Vec<Command>,
+    ) {
+        let recalled = &mut self.seat(client).recalled;
+        let outdated: BTreeSet<_> = ListKind::ALL
+            .into_iter()
+            .filter(|kind| {
+                let flag = format!("{}ListChanged", kind.capability());
+                ack.get(&["notifications", &flag]) == Some("true")
+                    && take(&mut recalled[*kind as usize])
+            })
+            .map(ListKind::capability)
+            .collect();
+        let params = format!(
+            r#"{{"_meta":{{"{}":{}}}}}"#,
+            meta::SUBSCRIPTION,
+            id.as_json()
+        );
+        for list in outdated {
+            let line = format!(
+                r#"{{"jsonrpc":"2.0","method":"notifications/{list}/list_changed","params":{params}}}"#
+            );
+            if let Incoming::One(notice) = Incoming::parse(line) {
+                notify(client, Frame::of(&notice), out);
+            }
+        }
     }
 
     /// The server has answered `upstream`, which ends it if it is a subscription.

@@ -109,6 +109,8 @@ struct Seat {
     /// Its requests at the server, by its own id and ours. It may use one id twice.
     open: BTreeSet<(RawId, u64)>,
     lane: Lane,
+    /// The lists that it was last given while the server was parked, in the stateless era.
+    recalled: [bool; 4],
 }
 
 /// How many different clients something has had.

@@ -214,6 +214,7 @@ impl Router {
             interests,
             open: Default::default(),
             lane: Default::default(),
+            recalled: Default::default(),
         };
         self.seats.insert(client, seat);
         self.add_interests(client, out);
