@@ -10,7 +10,7 @@ use core::time::Duration;
 
 use super::{Command, Hub};
 use crate::message::Message;
-use crate::router::DISCOVER;
+use crate::router::{self, DISCOVER};
 use crate::{
     AcquireError, CallError, Cause, ClientId, EntryId, Era, Failure, Key, KeyId, Launch, Name,
     Phase, Profile, Transport,
@@ -19,6 +19,8 @@ use crate::{
 /// How long a client's `server/discover` waits. A server that is silent cannot be told from one
 /// that is still being installed, so the client falls back and the start goes on.
 pub(super) const TIME_TO_DISCOVER: Duration = Duration::from_secs(6);
+/// Two processes that have waited for one install come up at about the same time.
+const TIME_TO_CATCH_UP: Duration = Duration::from_secs(3);
 const MAX_REMEMBERED: usize = 4096;
 
 /// The servers that lack the stateless era, by name and a hash of their program.
@@ -93,8 +95,8 @@ impl Hub {
         is_probe
     }
 
-    /// A server that has come up by handshake was not slow to start: its probe is being ignored.
-    pub(super) fn learn_from_success(&mut self, entry: EntryId) {
+    /// A server that is up by handshake is not slow to start, so its probe cannot take much longer.
+    pub(super) fn learn_from_success(&mut self, entry: EntryId, out: &mut Vec<Command>) {
         let key = self.keys.get(self.upstreams[&entry].key);
         let program = HandshakeOnly::program(key);
         if key.profile.era == Era::Stateless {
@@ -113,9 +115,12 @@ impl Hub {
             .filter(is_ignored_probe)
             .collect();
         for probe in probes {
-            if let Some(spawn) = self.upstreams[&probe].spawn {
-                self.lose(spawn, Cause::OtherEra("it ignores server/discover".into()));
-            }
+            let due = self.upstreams[&probe].spawned_at + TIME_TO_DISCOVER;
+            self.route(
+                probe,
+                router::Event::LimitProbe(due.max(self.now) + TIME_TO_CATCH_UP),
+                out,
+            );
         }
     }
 

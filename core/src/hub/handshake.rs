@@ -257,6 +257,8 @@ impl Hub {
             },
         );
         self.remember(id, out);
+        // The client may have fallen back to a process that was up before its probe began.
+        self.learn_from_success(entry, out);
         self.conclude(id, request, Some(Answer::Result(greeting)), out);
         // A script may have sent everything without waiting.
         if self.client(id).open_requests > 0 {

@@ -31,7 +31,7 @@ pub(super) struct Upstream {
     pub(super) owner: Option<ClientId>,
     /// How many of its clients insist on sharing.
     pub(super) insisting: usize,
-    spawned_at: Time,
+    pub(super) spawned_at: Time,
     has_been_up: bool,
     /// Why the current spawn was reported lost.
     cause: Option<Cause>,
@@ -104,7 +104,7 @@ impl Hub {
                 upstream.has_been_up = true;
                 let family = upstream.family;
                 self.forget_failure(family);
-                self.learn_from_success(entry);
+                self.learn_from_success(entry, out);
                 self.for_pool
                     .extend(spawn.map(|spawn| pool::Event::Status(spawn, Status::Connected)));
             }

@@ -3,6 +3,7 @@
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
+use super::startup::LAST_CHANCE;
 use super::{Call, Command, Company, Effect, Errand, Fate, Router, Stage, notify, reply};
 use crate::CallError;
 use crate::message::{Answer, Frame, Incoming, Invalid, Kind, Message, issued};
@@ -95,7 +96,12 @@ impl Router {
             Fate::Swallow(_) => self.turns.resume_after(upstream),
             Fate::Internal(Errand::Initialize) => self.greeted(outcome, out),
             Fate::Internal(Errand::Discover) => self.discovered(outcome, out),
-            Fate::Internal(Errand::Nudge) => self.nudged(),
+            Fate::Internal(Errand::Nudge) => {
+                // Refusing a ping is what the stateless era does.
+                if outcome.is_ok_and(|message| message.kind() == Kind::Success) {
+                    self.limit_probe(self.now + LAST_CHANCE);
+                }
+            }
             Fate::Internal(Errand::Page(kind)) => self.take_page(kind, outcome, out),
             Fate::Internal(Errand::Subscribe(uri)) => {
                 if outcome.is_ok_and(|message| message.kind() == Kind::Success) {

@@ -230,6 +230,7 @@ impl Router {
             Event::Parked => self.park(out),
             Event::Inherit(memory) => self.inherit(*memory),
             Event::KeepWarm => self.keep_warm(out),
+            Event::LimitProbe(at) => self.limit_probe(at),
             Event::Rekey(key) => self.rekey(key, out),
             Event::Join(client, filter, interests) => self.join(client, filter, interests, out),
             Event::Leave(client, error) => self.leave(client, error.as_ref(), out),

@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use super::{Interests, ListKind, Memory};
 use crate::message::{Delivery, Frame, Incoming, Message, RawId, Text};
-use crate::{CallError, Cause, ClientId, Filter, Key, Name};
+use crate::{CallError, Cause, ClientId, Filter, Key, Name, Time};
 
 /// A router's settings.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +35,8 @@ pub enum Event {
     Inherit(Box<Memory>),
     /// The server must never be parked.
     KeepWarm,
+    /// A `server/discover` that has no answer by this time is being ignored.
+    LimitProbe(Time),
     /// The key is another that differs in its roots.
     Rekey(Arc<Key>),
     /// A client takes a seat.

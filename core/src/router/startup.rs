@@ -4,17 +4,17 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::mem::take;
+use core::mem::{replace, take};
 use core::time::Duration;
 
 use super::{Command, Company, DISCOVER, Errand, Fate, Interests, Router, Seat, Stage, reply};
 use crate::message::{Answer, Frame, Kind, Message, json};
-use crate::{CallError, Cause, ClientId, Filter, Key, Roots, Transport};
+use crate::{CallError, Cause, ClientId, Filter, Key, Roots, Time, Transport};
 
 /// How long `server/discover` may go unanswered before a ping shows whether the server is reading.
 const NUDGE_AFTER: Duration = Duration::from_secs(1);
 /// How long its answer may lag behind that ping's.
-const LAST_CHANCE: Duration = Duration::from_millis(500);
+pub(super) const LAST_CHANCE: Duration = Duration::from_millis(500);
 /// The error by which a server of the stateless era refuses a version.
 const UNSUPPORTED_VERSION: &str = "-32022";
 
@@ -109,10 +109,10 @@ impl Router {
         }
     }
 
-    pub(super) fn nudged(&mut self) {
-        if self.is_probing() {
-            self.was_nudged = true;
-            self.silence_check = Some(self.now + LAST_CHANCE);
+    /// The server is known to be reading, so silence until `at` means that it ignores the probe.
+    pub(super) fn limit_probe(&mut self, at: Time) {
+        if self.is_probing() && !replace(&mut self.was_nudged, true) {
+            self.silence_check = Some(at);
         }
     }
 
