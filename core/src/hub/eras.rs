@@ -3,7 +3,7 @@
 //! A probe can make a server exit, fall silent or refuse `initialize` ever after. So it goes to a
 //! process of its own, and a client that falls back gets a fresh one.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -13,7 +13,7 @@ use crate::message::Message;
 use crate::router::{self, DISCOVER};
 use crate::{
     AcquireError, CallError, Cause, ClientId, EntryId, Era, Failure, Key, KeyId, Launch, Name,
-    Phase, Profile, Transport,
+    Phase, Profile, Time, Transport,
 };
 
 /// How long a client's `server/discover` waits. A server that is silent cannot be told from one
@@ -21,11 +21,14 @@ use crate::{
 pub(super) const TIME_TO_DISCOVER: Duration = Duration::from_secs(6);
 /// Two processes that have waited for one install come up at about the same time.
 const TIME_TO_CATCH_UP: Duration = Duration::from_secs(3);
+/// A server that dies on a probe may have had another reason. A handshake that works settles it.
+const SUSPECTED_FOR: Duration = Duration::from_secs(60);
 const MAX_REMEMBERED: usize = 4096;
 
-/// The servers that lack the stateless era, by name and a hash of their program.
+/// The servers that lack the stateless era, by name and a hash of their program. One that is
+/// only suspected has the time when it may be probed again.
 #[derive(Clone, Default, Hash)]
-pub(super) struct HandshakeOnly(BTreeSet<(Name, u64)>);
+pub(super) struct HandshakeOnly(BTreeMap<(Name, u64), Option<Time>>);
 
 impl HandshakeOnly {
     /// The environment is left out, since it differs between private sessions of one server.
@@ -52,8 +55,12 @@ impl HandshakeOnly {
     }
 
     pub(super) fn forget(&mut self, name: &Name) {
-        self.0.retain(|(other, _)| other != name);
+        self.0.retain(|(other, _), _| other != name);
     }
+}
+
+pub(super) fn is_other_era(error: &AcquireError) -> bool {
+    matches!(error, AcquireError::Start(failure) if matches!(failure.cause, Cause::OtherEra(_)))
 }
 
 pub(super) fn fall_back() -> CallError {
@@ -62,37 +69,36 @@ pub(super) fn fall_back() -> CallError {
 
 impl Hub {
     pub(super) fn lacks_stateless_era(&self, key: KeyId) -> bool {
+        let program = HandshakeOnly::program(self.keys.get(key));
         self.handshake_only
             .0
-            .contains(&HandshakeOnly::program(self.keys.get(key)))
+            .get(&program)
+            .is_some_and(|until| until.is_none_or(|until| self.now < until))
     }
 
-    /// Learns from a first start that failed. Says whether it was only a probe, and so no crash.
-    pub(super) fn learn_from_failure(&mut self, entry: EntryId, failure: &Failure) -> bool {
+    /// Learns from a first start that failed.
+    pub(super) fn learn_from_failure(&mut self, entry: EntryId, failure: &Failure) {
         let key = self.keys.get(self.upstreams[&entry].key);
-        let program = HandshakeOnly::program(key);
+        let (program, known) = (HandshakeOnly::program(key), &mut self.handshake_only.0);
         if key.profile.era == Era::Handshake {
-            // What looked like a server without the era may have been a passing fault.
-            if matches!(failure.cause, Cause::OtherEra(_)) {
-                self.handshake_only.0.remove(&program);
-            }
-            return false;
+            // The handshake fares no better, so the era was not the trouble.
+            known.remove(&program);
+            return;
         }
-        let is_probe = failure.phase == Phase::Handshake
-            && match failure.cause {
-                Cause::OtherEra(_) => true,
-                Cause::Exited(_) | Cause::Transport(_) | Cause::TimedOut => {
-                    key.launch.transport == Transport::Stdio
-                }
-                _ => false,
-            };
-        if is_probe {
-            if self.handshake_only.0.len() >= MAX_REMEMBERED {
-                self.handshake_only.0.pop_first();
+        let until = match failure.cause {
+            _ if failure.phase != Phase::Handshake => return,
+            Cause::OtherEra(_) => None,
+            Cause::Exited(_) | Cause::Transport(_) | Cause::TimedOut
+                if key.launch.transport == Transport::Stdio =>
+            {
+                Some(self.now + SUSPECTED_FOR)
             }
-            self.handshake_only.0.insert(program);
+            _ => return,
+        };
+        if known.len() >= MAX_REMEMBERED {
+            known.pop_first();
         }
-        is_probe
+        known.insert(program, until);
     }
 
     /// A server that is up by handshake is not slow to start, so its probe cannot take much longer.
@@ -102,6 +108,9 @@ impl Hub {
         if key.profile.era == Era::Stateless {
             self.handshake_only.0.remove(&program);
             return;
+        }
+        if let Some(until) = self.handshake_only.0.get_mut(&program) {
+            *until = None;
         }
         let is_ignored_probe = |other: &EntryId| {
             let upstream = &self.upstreams[other];
@@ -135,9 +144,7 @@ impl Hub {
         let key = Arc::clone(self.keys.get(client.key));
         let is_worth_it = match key.profile.era {
             Era::Stateless => self.lacks_stateless_era(client.key),
-            Era::Handshake => {
-                matches!(error, AcquireError::Start(failure) if matches!(failure.cause, Cause::OtherEra(_)))
-            }
+            Era::Handshake => is_other_era(error),
         };
         if !is_worth_it || client.has_changed_era || client.luggage.is_some() {
             return false;
@@ -165,7 +172,8 @@ impl Hub {
         out: &mut Vec<Command>,
     ) {
         let client = &self.clients[&id];
-        if self.lacks_stateless_era(client.key) {
+        // A client that does not probe may have no other era, so the server is always tried for it.
+        if request.method() == DISCOVER && self.lacks_stateless_era(client.key) {
             return self.fail(id, &request, fall_back(), out);
         }
         // Version and capabilities come with each request, so they do not keep sessions apart.

@@ -82,6 +82,11 @@ impl Relay {
         matches!(self.stage, Stage::Running | Stage::Stateless(_))
     }
 
+    /// Whether it opened with `server/discover`, and has no answer yet.
+    pub(super) fn can_fall_back(&self) -> bool {
+        matches!(self.stage, Stage::Stateless(Some(_)))
+    }
+
     pub(super) fn is_stateless(&self) -> bool {
         matches!(self.stage, Stage::Stateless(_))
     }

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::time::Duration;
 
+use super::eras::is_other_era;
 use super::handshake::State;
 use super::{Command, Hub, Sharing};
 use crate::ids::next;
@@ -171,9 +172,9 @@ impl Hub {
             return;
         };
         if relay.is_stateless() {
-            if matches!(error, AcquireError::Start(_))
-                && self.lacks_stateless_era(self.clients[&id].key)
-            {
+            let is_suspect = matches!(error, AcquireError::Start(_))
+                && self.lacks_stateless_era(self.clients[&id].key);
+            if is_other_era(&error) || is_suspect && relay.can_fall_back() {
                 return self.close_stateless(id, out);
             }
             self.enter_stateless(id, false);

@@ -285,7 +285,8 @@ impl Hub {
         });
         (upstream.spawn, upstream.failure) = (None, Some(failure.clone()));
         let (family, is_first) = (upstream.family, !upstream.has_been_up);
-        if is_failure && is_first && !self.learn_from_failure(entry, &failure) {
+        if is_failure && is_first {
+            self.learn_from_failure(entry, &failure);
             self.record_failure(family, failure.clone());
         }
         let verb = if failure.phase == Phase::Running {
