@@ -4,12 +4,14 @@
 //! process of its own, and a client that falls back gets a fresh one.
 
 use alloc::collections::BTreeMap;
+use alloc::format;
+use alloc::string::ToString;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::{Command, Hub};
-use crate::message::Message;
+use crate::message::{Answer, Incoming, Message, json};
 use crate::router::{self, DISCOVER};
 use crate::{
     AcquireError, CallError, Cause, ClientId, EntryId, Era, Failure, Key, KeyId, Launch, Name,
@@ -162,6 +164,23 @@ impl Hub {
         };
         self.change_key(id, key);
         self.client(id).has_changed_era = true;
+    }
+
+    /// The answer to an `initialize` that has failed. A client that fell back from a slow server
+    /// with no handshake needs the protocol's own error, which makes it probe again.
+    pub(super) fn refuse_greeting(&self, id: ClientId, error: &CallError) -> Answer {
+        if matches!(error, CallError::Unavailable(error) if is_other_era(error)) {
+            let line = format!(
+                r#"{{"jsonrpc":"2.0","id":0,"error":{{"code":-32022,"message":{},"data":{{"supported":["{}"],"requested":{}}}}}}}"#,
+                json::quote(&error.to_string()),
+                Profile::STATELESS,
+                json::quote(&self.keys.get(self.clients[&id].key).profile.version),
+            );
+            if let Incoming::One(refusal) = Incoming::parse(line) {
+                return Answer::Forwarded(refusal);
+            }
+        }
+        Answer::Failed(error.clone())
     }
 
     /// A relayed client has opened with a request of the stateless era.

@@ -279,7 +279,7 @@ impl Hub {
     ) {
         if let Some(Stage::Greeting(request)) = self.relay(id).map(|relay| relay.stage.clone()) {
             self.enter(id, Stage::Unopened);
-            self.conclude(id, request, Some(Answer::Failed(error.clone())), out);
+            self.conclude(id, request, Some(self.refuse_greeting(id, error)), out);
         }
     }
 
