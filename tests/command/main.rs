@@ -13,11 +13,14 @@ mod demo;
 mod fixture_itself;
 mod isolation;
 mod keys;
+mod listening;
 mod lists;
 mod messages;
 mod misbehaving;
 mod operating;
+mod parking;
 mod private;
+mod probing;
 mod roots;
 mod sandbox;
 mod secrets;
@@ -25,6 +28,7 @@ mod settings;
 mod sharing;
 mod shim;
 mod starting;
+mod stateless;
 mod subscriptions;
 mod tasks;
 
@@ -40,10 +44,13 @@ fn main() -> std::process::ExitCode {
             fixture_itself::tests,
             isolation::tests,
             keys::tests,
+            listening::tests,
             lists::tests,
             messages::tests,
             operating::tests,
+            parking::tests,
             private::tests,
+            probing::tests,
             roots::tests,
             sandbox::tests,
             secrets::tests,
@@ -51,6 +58,7 @@ fn main() -> std::process::ExitCode {
             sharing::tests,
             shim::tests,
             starting::tests,
+            stateless::tests,
             subscriptions::tests,
             tasks::tests,
         ];

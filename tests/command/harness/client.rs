@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::wire::{Line, Roots, Wire};
 use super::{NAME, assert_contains, names, notice, request, tool};
-use crate::fixture::{PATIENCE, Process, wait_for};
+use crate::fixture::{PATIENCE, Process, STATELESS, SUBSCRIPTION_ID, wait_for};
 
 /// Above any id that a test writes by hand.
 const FIRST_ID: u64 = 1000;
@@ -22,6 +22,8 @@ pub struct Client {
     unclaimed: Vec<Line>,
     next_id: u64,
     hello: Value,
+    /// What each request carries in `_meta`, in the stateless era.
+    meta: Option<Value>,
 }
 
 impl Client {
@@ -32,6 +34,7 @@ impl Client {
             unclaimed: Vec::new(),
             next_id: FIRST_ID,
             hello,
+            meta: None,
         }
     }
 
@@ -53,8 +56,43 @@ impl Client {
     /// Sends a request and returns its id.
     pub fn request(&mut self, method: &str, params: Value) -> u64 {
         self.next_id += 1;
-        self.send(request(self.next_id, method, params));
+        self.request_as(self.next_id, method, params);
         self.next_id
+    }
+
+    /// Sends a request with this id.
+    pub fn request_as(&self, id: impl Into<Value>, method: &str, mut params: Value) {
+        for (key, value) in self.meta.iter().filter_map(Value::as_object).flatten() {
+            params["_meta"][key] = value.clone();
+        }
+        self.send(request(id, method, params));
+    }
+
+    /// Makes the requests that follow ones of the stateless era, or of the handshake era again.
+    pub fn set_stateless(&mut self, stateless: bool) {
+        self.meta = stateless.then(|| {
+            json!({
+                "io.modelcontextprotocol/protocolVersion": STATELESS,
+                "io.modelcontextprotocol/clientCapabilities": self.hello["capabilities"],
+                "io.modelcontextprotocol/clientInfo": self.hello["clientInfo"],
+            })
+        });
+    }
+
+    /// Opens a subscription with this id, and takes its acknowledgement.
+    #[track_caller]
+    pub fn listen(&mut self, id: impl Into<Value>, wanted: Value) {
+        let id = id.into();
+        self.request_as(
+            id.clone(),
+            "subscriptions/listen",
+            json!({"notifications": wanted}),
+        );
+        let ack = self.receive("notifications/subscriptions/acknowledged");
+        assert_eq!(
+            ack["params"],
+            json!({"_meta": {SUBSCRIPTION_ID: id}, "notifications": wanted})
+        );
     }
 
     /// Sends a tool call and returns its id.

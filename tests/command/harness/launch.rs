@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::wire::{Roots, Wire};
 use super::world::MCPOOL;
 use super::{Client, NAME, World, notice, request};
+use crate::fixture::STATELESS;
 
 /// A `mcpool run` command line, and the client that will speak to it.
 #[derive(Clone)]
@@ -124,6 +125,12 @@ impl<'w> Launch<'w> {
         self
     }
 
+    /// Declares an extension.
+    pub fn extension(mut self, name: &str) -> Self {
+        self.hello["capabilities"]["extensions"][name] = json!({});
+        self
+    }
+
     /// Declares roots, and answers for them like this.
     pub fn roots(mut self, roots: Roots) -> Self {
         self.hello["capabilities"]["roots"] = json!({"listChanged": true});
@@ -210,6 +217,22 @@ impl<'w> Launch<'w> {
                 "the shim bypassed the pool"
             );
         }
+        client
+    }
+
+    /// Starts a session of the stateless era, and sends nothing.
+    pub fn spawn_stateless(&self) -> Client {
+        let mut client = self.spawn();
+        client.set_stateless(true);
+        client
+    }
+
+    /// Starts a session of the stateless era, whose `server/discover` must succeed.
+    #[track_caller]
+    pub fn discover(&self) -> Client {
+        let mut client = self.spawn_stateless();
+        let result = client.succeed("server/discover", json!({}));
+        assert_eq!(result["supportedVersions"], json!([STATELESS]));
         client
     }
 
