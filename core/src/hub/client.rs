@@ -374,9 +374,11 @@ impl Hub {
         while self.client(id).is_running()
             && let Some(message) = self.client(id).held.pop_front()
         {
-            let size = message.text().len();
+            let (size, later) = (message.text().len(), self.client(id).held.len());
             if let Some(message) = self.forward(id, message, out) {
-                self.client(id).held.push_front(message);
+                // A move may have handed earlier messages back.
+                let held = &mut self.client(id).held;
+                held.insert(held.len() - later, message);
                 self.acquire(id, out);
                 break;
             }
@@ -384,6 +386,15 @@ impl Hub {
         }
         if self.clients.contains_key(&id) {
             self.leave_former_seats(id, out);
+        }
+    }
+
+    /// These came before anything that is held now.
+    pub(super) fn hold_again(&mut self, id: ClientId, messages: Vec<Message>) {
+        let client = self.client(id);
+        for message in messages.into_iter().rev() {
+            client.held_bytes += message.text().len();
+            client.held.push_front(message);
         }
     }
 

@@ -213,6 +213,14 @@ impl Hub {
         }
     }
 
+    /// Only calls that are at the server stay behind.
+    fn move_away(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        if let Some(seat) = self.client(id).seat {
+            self.route(seat.entry, router::Event::Withdraw(id), out);
+        }
+        self.stand_up(id);
+    }
+
     pub(super) fn vacate(
         &mut self,
         id: ClientId,
@@ -276,7 +284,7 @@ impl Hub {
                 self.fail(id, &message, CallError::StateLost(name), out);
                 return None;
             }
-            let Some(seat) = self.seat_for_call(id) else {
+            let Some(seat) = self.seat_for_call(id, out) else {
                 return Some(message);
             };
             if seat.is_private {
@@ -307,7 +315,7 @@ impl Hub {
     }
 
     /// A server that asks is not shared. Its only caller so far keeps it, and any other moves.
-    fn seat_for_call(&mut self, id: ClientId) -> Option<Seat> {
+    fn seat_for_call(&mut self, id: ClientId, out: &mut Vec<Command>) -> Option<Seat> {
         let client = &self.clients[&id];
         let seat = client.seat?;
         let upstream = &self.upstreams[&seat.entry];
@@ -321,7 +329,7 @@ impl Hub {
         {
             self.claim(id);
         } else {
-            self.stand_up(id);
+            self.move_away(id, out);
         }
         self.clients[&id].seat
     }
@@ -358,7 +366,7 @@ impl Hub {
                 self.rekey(seat.entry, key, out);
             }
             _ => {
-                self.stand_up(id);
+                self.move_away(id, out);
                 self.client(id)
                     .acquiring
                     .take()

@@ -98,6 +98,7 @@ impl Hub {
                 out.extend(spawn.map(|spawn| Command::ToServer(spawn, frame)))
             }
             router::Command::Deliver(client, delivery) => self.deliver(client, delivery, out),
+            router::Command::Returned(client, messages) => self.hold_again(client, messages),
             router::Command::Cancelled(client, id) => self.conclude(client, id, None, out),
             router::Command::Connected => {
                 let upstream = self.upstream(entry);

@@ -45,6 +45,7 @@ struct Fetch {
 pub(super) struct Waiter {
     pub(super) client: ClientId,
     pub(super) id: RawId,
+    pub(super) request: Message,
     pub(super) deadline: Option<Time>,
 }
 
@@ -149,6 +150,7 @@ impl Router {
         let waiter = Waiter {
             client,
             id: request.id(),
+            request: request.clone(),
             deadline,
         };
         let is_parked = self.is_parked();

@@ -234,6 +234,7 @@ impl Router {
             Event::Rekey(key) => self.rekey(key, out),
             Event::Join(client, filter, interests) => self.join(client, filter, interests, out),
             Event::Leave(client, error) => self.leave(client, error.as_ref(), out),
+            Event::Withdraw(client) => self.withdraw(client, out),
             Event::Refilter(client, filter) => self.refilter(client, filter, out),
             Event::FromClient(client, message) => self.take_from_client(client, message, out),
             Event::FromServer(incoming) => self.take_from_server(incoming, out),

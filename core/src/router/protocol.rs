@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::{Interests, ListKind, Memory};
@@ -43,6 +44,8 @@ pub enum Event {
     Join(ClientId, Filter, Interests),
     /// A client leaves, and its calls are cancelled. With an error, it is told of each.
     Leave(ClientId, Option<CallError>),
+    /// A client is moving away, and wants back what has not been sent.
+    Withdraw(ClientId),
     /// A client's filter changed.
     Refilter(ClientId, Filter),
     /// A client's message, other than the handshake and `ping`.
@@ -70,6 +73,8 @@ pub enum Command {
     Deliver(ClientId, Delivery),
     /// This request of a client's was cancelled, and gets no reply.
     Cancelled(ClientId, RawId),
+    /// The messages of a client that is moving away, oldest first, for its next seat.
+    Returned(ClientId, Vec<Message>),
     /// The start is complete.
     Connected,
     /// The connection is of no use, and should be closed.

@@ -110,6 +110,18 @@ impl Router {
         self.line_up(client);
     }
 
+    /// A subscription or a list that was dealt with here would be unknown at the client's next seat.
+    pub(super) fn withdraw(&mut self, client: ClientId, out: &mut Vec<Command>) {
+        let Some(seat) = self.seats.get_mut(&client) else {
+            return;
+        };
+        seat.lane.bytes = 0;
+        let mut messages: Vec<_> = seat.lane.waiting.drain(..).map(|it| it.message).collect();
+        let lists = self.remove_list_waiters(|waiter| waiter.client == client, out);
+        messages.extend(lists.into_iter().map(|waiter| waiter.request));
+        out.push(Command::Returned(client, messages));
+    }
+
     /// One of the client's requests has left the server, so it may have room for another.
     pub(super) fn make_room(&mut self, client: ClientId) {
         let seat = self.seat(client);
