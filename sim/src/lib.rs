@@ -40,7 +40,7 @@ pub use check::Violation;
 pub use explore::{Bounds, Exploration, explore};
 pub use random::{Run, run_bytes, run_seed};
 pub use rare::{Rare, Tally};
-pub use replay::{ReplayError, replay};
+pub use replay::{ReplayError, replay, replay_record};
 pub use script::{ParseError, Script};
 pub use setup::{Setting, Setup, Switch};
 pub use shrink::shrink;

@@ -7,8 +7,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use cpu_time::ProcessTime;
+use mcpool_core::pool::record::{self, Record};
 use mcpool_sim::{
-    Bounds, Script, Setup, Switch, Tally, Violation, explore, replay, run_seed, shrink,
+    Bounds, Script, Setup, Switch, Tally, Violation, explore, replay, replay_record, run_seed,
+    shrink,
 };
 
 type Outcome = Result<(), Box<dyn Error>>;
@@ -42,7 +44,7 @@ enum Command {
     },
     /// Plays a script, and prints what happens
     Replay {
-        /// The script
+        /// A script, or what `mcpool trace` wrote
         file: PathBuf,
         /// Prints a Mermaid sequence diagram
         #[arg(long)]
@@ -145,8 +147,21 @@ fn report(origin: &str, script: &Script, violation: &Violation, file: &Path) -> 
 fn replay_file(file: &Path, as_mermaid: bool) -> Outcome {
     let text =
         std::fs::read_to_string(file).map_err(|error| format!("cannot read {file:?}: {error}"))?;
-    let script = Script::parse(&text).map_err(|error| format!("{file:?}, {error}"))?;
-    let (trace, outcome) = replay(&script);
+    let (trace, outcome): (_, Outcome) = if text
+        .trim_start_matches('\u{feff}')
+        .starts_with(record::MAGIC)
+    {
+        let record = Record::parse(&text).map_err(|error| format!("{file:?}, {error}"))?;
+        let (trace, difference) = replay_record(&record);
+        (
+            trace,
+            difference.map_or(Ok(()), |it| Err(it.to_string().into())),
+        )
+    } else {
+        let script = Script::parse(&text).map_err(|error| format!("{file:?}, {error}"))?;
+        let (trace, outcome) = replay(&script);
+        (trace, outcome.map_err(Into::into))
+    };
     write!(
         stdout(),
         "{}",
@@ -156,5 +171,5 @@ fn replay_file(file: &Path, as_mermaid: bool) -> Outcome {
             trace.to_string()
         }
     )?;
-    Ok(outcome?)
+    outcome
 }

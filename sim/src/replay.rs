@@ -1,5 +1,7 @@
 //! Plays a script, with every checker watching.
 
+use mcpool_core::pool::record::{Difference, Record};
+
 use crate::action::Action;
 use crate::check::Violation;
 use crate::script::Script;
@@ -27,4 +29,10 @@ pub fn replay(script: &Script) -> (Trace, Result<(), ReplayError>) {
             false => Err(ReplayError::Impossible(number, action)),
         });
     (world.into_trace(), outcome)
+}
+
+/// What the pool decides now for the events of a live pool's record, and where that first differs.
+pub fn replay_record(record: &Record) -> (Trace, Option<Difference>) {
+    let replay = record.replay();
+    (Trace::of_record(&replay.steps), replay.difference)
 }

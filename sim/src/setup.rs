@@ -131,6 +131,7 @@ impl Setup {
             pool,
             discover: !is_daemon,
             back_off: is_daemon,
+
             ..hub::Options::default()
         }
     }

@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display, Write};
 
+use mcpool_core::Time;
 use mcpool_core::hub::EntryEventKind;
+use mcpool_core::pool::record::Step;
 
 use crate::action::{Millis, Process};
 use crate::fact::{Fact, Input, Status};
@@ -31,17 +33,25 @@ enum Row {
 }
 
 impl Trace {
+    /// The steps of a live pool's record.
+    pub(crate) fn of_record(steps: &[Step]) -> Self {
+        let mut trace = Self::default();
+        for step in steps {
+            let now = step.at.since(Time::ZERO).as_millis() as Millis;
+            let event = step.event.to_string();
+            trace.arrow(now, party(&event), POOL, &event);
+            for command in &step.commands {
+                trace.arrow(now, POOL, party(command), command);
+            }
+        }
+        trace
+    }
+
     pub(crate) fn begin(&mut self, now: Millis, step: String) {
         self.rows.push((now, Row::Step(step)));
     }
 
-    pub(crate) fn arrow(
-        &mut self,
-        now: Millis,
-        from: impl Display,
-        to: impl Display,
-        text: impl Display,
-    ) {
+    fn arrow(&mut self, now: Millis, from: impl Display, to: impl Display, text: impl Display) {
         self.rows.push((
             now,
             Row::Arrow {
@@ -52,7 +62,7 @@ impl Trace {
         ));
     }
 
-    pub(crate) fn note(&mut self, now: Millis, text: impl Display) {
+    fn note(&mut self, now: Millis, text: impl Display) {
         self.rows.push((now, Row::Note(text.to_string())));
     }
 
@@ -205,6 +215,15 @@ impl Display for Trace {
             }
         })
     }
+}
+
+/// The process that a line of a record is about, or else the host.
+fn party(line: &str) -> String {
+    let spawn = line
+        .split(' ')
+        .nth(1)
+        .and_then(|field| field.strip_prefix("spawn="));
+    spawn.map_or(HOST.into(), |spawn| format!("p{spawn}"))
 }
 
 /// Mermaid reads these characters as syntax, and takes them as numbered entities.

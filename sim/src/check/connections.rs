@@ -1,10 +1,11 @@
 //! One live connection for a key, and each spawn closed once, as soon as it is lost.
 
 use mcpool_core::Roots;
+use mcpool_core::pool::ConnectionStatus;
 
 use super::{Ledger, Verdict};
 use crate::action::{Config, Process, Scope, Server};
-use crate::fact::Fact;
+use crate::fact::{Fact, Input};
 use crate::setup::Switch;
 
 #[derive(Clone, Default, Hash)]
@@ -19,7 +20,7 @@ impl Checker {
     #[inline]
     pub fn check(&mut self, ledger: &Ledger, fact: &Fact) -> Verdict {
         match *fact {
-            Fact::Input(crate::fact::Input::Open { client, .. }) => {
+            Fact::Input(Input::Open { client, .. }) => {
                 let opening = ledger.client(client).opening;
                 self.unshared[opening.server as usize] +=
                     usize::from(opening.scope == Scope::Private);
@@ -70,7 +71,17 @@ impl Checker {
                     "p{process} was killed without being closed"
                 );
             }
-            Fact::Status(_) => {
+            Fact::Status(status) => {
+                if let Input::Open { client, .. } = ledger.input
+                    && !ledger.is_daemon()
+                    && ledger.client(client).is_at_hub
+                {
+                    let wanted = ledger.client(client).opening.server;
+                    let has_entry = status.entries().any(|(server, entry)| {
+                        server == wanted && entry.status != ConnectionStatus::Disconnected
+                    });
+                    require!(has_entry, "c{client} waits for an entry that is closing");
+                }
                 for record in ledger.processes.iter().filter(|record| !record.is_closed) {
                     require!(
                         !record.is_lost,

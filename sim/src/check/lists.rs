@@ -20,12 +20,12 @@ impl Checker {
     #[inline]
     pub fn check(&mut self, ledger: &Ledger, fact: &Fact) -> Verdict {
         match *fact {
-            Fact::ToolsChanged(process, version) => drop(self.versions.insert(process, version)),
+            Fact::ToolsChanged(process, version) => _ = self.versions.insert(process, version),
             Fact::FilterChanged(client, _) | Fact::Left(client) => {
-                drop(self.believed.remove(&client))
+                _ = self.believed.remove(&client)
             }
             Fact::Cancelled(tag) if ledger.request(tag).kind == Kind::List => {
-                drop(self.believed.remove(&tag.client))
+                _ = self.believed.remove(&tag.client)
             }
             Fact::ToServer(
                 _,

@@ -3,7 +3,7 @@
 use super::{Ledger, Progress, Verdict};
 use crate::action::{Client, Millis, Process};
 use crate::fact::{Fact, Input};
-use crate::line::{self, Id, Line};
+use crate::line::{self, Id, Line, Tag};
 use crate::session::Kind;
 use crate::setup::HASTY_TIMEOUT;
 
@@ -14,6 +14,8 @@ const CANCELLED_CALL_COUNTS_FOR: Millis = 300_000;
 pub(super) struct Checker {
     /// The last id that each open process was given.
     last_ids: Vec<(Process, u64)>,
+    /// Calls that the hub cancelled unasked in this step, which must fail in the same step.
+    given_up: Vec<Tag>,
 }
 
 impl Checker {
@@ -22,6 +24,14 @@ impl Checker {
         match *fact {
             Fact::Spawn(process, ..) => self.last_ids.push((process, 0)),
             Fact::Close(process) => self.last_ids.retain(|(other, _)| *other != process),
+            Fact::Input(_) => {
+                for tag in self.given_up.drain(..) {
+                    require!(
+                        ledger.request(tag).progress != Progress::Open,
+                        "{tag} was cancelled, though its client waits for it"
+                    );
+                }
+            }
             Fact::DaemonDied => self.last_ids.clear(),
             Fact::ToServer(process, line) => return self.check_sent(ledger, process, line),
             Fact::Received(client, line) => return check_received(ledger, client, line),
@@ -69,10 +79,9 @@ impl Checker {
                 !owner.is_at_hub || ledger.input == Input::CloseSession(owner.opening.session);
             let is_overdue =
                 ledger.input == Input::Timer && ledger.now - request.sent_at >= HASTY_TIMEOUT;
-            require!(
-                request.progress != Progress::Open || has_left || is_overdue,
-                "{tag} was cancelled, though its client waits for it"
-            );
+            if !has_left && !is_overdue {
+                self.given_up.push(tag);
+            }
         }
         Ok(())
     }

@@ -1,7 +1,5 @@
 //! A client uses only a process with its own name, config and roots, and a private one alone.
 
-use mcpool_core::Roots;
-
 use super::{Ledger, Verdict};
 use crate::action::{Client, Config, Process, Root, Scope};
 use crate::fact::Fact;
@@ -16,7 +14,7 @@ pub(super) struct Checker {
 #[derive(Clone, Hash)]
 struct Use {
     process: Process,
-    /// `None` also while it has been told of a change, and has not asked.
+    /// The roots that it was given, unless it has been told of a change since.
     root: Option<Root>,
     first_caller: Option<Client>,
 }
@@ -25,12 +23,10 @@ impl Checker {
     #[inline]
     pub fn check(&mut self, ledger: &Ledger, fact: &Fact) -> Verdict {
         match *fact {
-            Fact::Spawn(process, _, _, key) => {
-                let is_given = |root: &Root| matches!(&key.profile.roots, Roots::Known(array) if **array == *root.array());
-                let root = [Root::RootX, Root::RootY].into_iter().find(is_given);
+            Fact::Spawn(process, ..) => {
                 self.processes.push(Use {
                     process,
-                    root,
+                    root: None,
                     first_caller: None,
                 });
             }

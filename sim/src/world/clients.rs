@@ -48,6 +48,12 @@ impl Peer {
         }
     }
 
+    /// The daemon dies. What the shim has not read may never have been written.
+    pub fn cut_off(&mut self) {
+        self.to_shim.retain(Option::is_none);
+        self.hang_up();
+    }
+
     fn write(&mut self, packet: impl FnOnce(&mut Vec<u8>)) {
         let mut bytes = Vec::with_capacity(192);
         packet(&mut bytes);

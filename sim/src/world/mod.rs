@@ -237,7 +237,7 @@ impl World {
             ..self.setup.hub_options()
         });
         self.processes.clear();
-        self.peers.iter_mut().for_each(Peer::hang_up);
+        self.peers.iter_mut().for_each(Peer::cut_off);
     }
 
     /// Moves the clock to the next deadline and fires the timer, if that is no later than `limit`.
