@@ -121,8 +121,9 @@ impl Hub {
         });
         // Its roots may have changed back, to those of a seat that it has not yet left.
         if let Some(at) = client.former.iter().position(|seat| seat.entry == entry) {
-            let former = client.former.remove(at);
+            let (former, filter) = (client.former.remove(at), client.filter.clone());
             self.release(former.lease, true);
+            self.route(entry, router::Event::Join(id, filter, interests), out);
         } else {
             let (
                 filter,

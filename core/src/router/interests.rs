@@ -136,6 +136,23 @@ impl Router {
         }
     }
 
+    /// The client is back from another process, where it may have changed its mind.
+    pub(super) fn replace_interests(
+        &mut self,
+        client: ClientId,
+        interests: Interests,
+        out: &mut Vec<Command>,
+    ) {
+        let seat = self.seat(client);
+        let mut before = replace(&mut seat.interests, interests);
+        before
+            .subscriptions
+            .retain(|uri| !seat.interests.subscriptions.contains(uri));
+        self.add_interests(client, out);
+        self.remove_interests(client, before, out);
+        self.compare_lists(client, out);
+    }
+
     pub(super) fn restore_interests(&mut self, out: &mut Vec<Command>) {
         self.levels.at_server = None;
         self.sync_level(out);

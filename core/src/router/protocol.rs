@@ -40,7 +40,7 @@ pub enum Event {
     LimitProbe(Time),
     /// The key is another that differs in its roots.
     Rekey(Arc<Key>),
-    /// A client takes a seat.
+    /// A client takes a seat, or comes back with these interests to one that it has not yet left.
     Join(ClientId, Filter, Interests),
     /// A client leaves, and its calls are cancelled. With an error, it is told of each.
     Leave(ClientId, Option<CallError>),

@@ -206,7 +206,7 @@ impl Router {
         out: &mut Vec<Command>,
     ) {
         if self.seats.contains_key(&client) {
-            return;
+            return self.replace_interests(client, interests, out);
         }
         self.joined = self.joined.with(client);
         let seat = Seat {
