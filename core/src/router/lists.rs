@@ -349,19 +349,20 @@ impl Router {
         let list = self.list(kind);
         list.refusal = Some(answer.clone());
         // The pool cannot tell whose view changed, so each session is left to look for itself.
-        let was_announced =
-            list.news.take() == Some(News::Announced) && list.fruitless < MAX_FRUITLESS;
+        let news = list.news.take();
+        let was_announced = news == Some(News::Announced) && list.fruitless < MAX_FRUITLESS;
         list.fruitless = (list.fruitless + 1).min(MAX_FRUITLESS);
         for waiter in take(&mut list.waiters) {
             reply(waiter.client, waiter.id, answer.clone(), out);
         }
-        for client in self
-            .seats
-            .sorted_keys()
-            .into_iter()
-            .filter(|_| was_announced)
-        {
-            notify(client, change_notice(kind), out);
+        for client in news.map(|_| self.seats.sorted_keys()).unwrap_or_default() {
+            // Forgetting what it knew means that a list which keeps failing causes one notice only.
+            let knew_it = self.seat(client).interests.seen[kind as usize]
+                .take()
+                .is_some();
+            if knew_it || was_announced {
+                notify(client, change_notice(kind), out);
+            }
         }
         self.finish_discovery(out);
     }
