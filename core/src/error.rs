@@ -40,6 +40,9 @@ pub enum Cause {
     /// The server does not have the era that it was spoken to in.
     #[error("the server refused: {0}")]
     OtherEra(String),
+    /// The server wants the user to sign in. The text says how.
+    #[error("{0}")]
+    NeedsLogin(String),
     /// The start took longer than it may.
     #[error("the server did not answer in time")]
     TimedOut,

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use core::time::Duration;
 
 use super::{Hub, Sleeper};
-use crate::{Failure, KeyId, Name, Time};
+use crate::{Cause, Failure, KeyId, Name, Time};
 
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
@@ -25,7 +25,8 @@ impl Backoff {
 
 impl Hub {
     pub(super) fn record_failure(&mut self, family: KeyId, failure: Arc<Failure>) {
-        if !self.options.back_off {
+        // The start that follows a login must not get the error that asked for it.
+        if !self.options.back_off || matches!(failure.cause, Cause::NeedsLogin(_)) {
             return;
         }
         let delay = match self.backoffs.get(&family) {

@@ -93,9 +93,10 @@ impl Line {
     }
 
     pub(super) fn lost(&self, error: &RemoteError) {
-        self.link.lost(match self.has_heard() {
-            true => Cause::Transport(error.to_string()),
-            false => Cause::Unreachable(error.to_string()),
+        self.link.lost(match error {
+            RemoteError::NeedsLogin(_) => Cause::NeedsLogin(error.to_string()),
+            _ if self.has_heard() => Cause::Transport(error.to_string()),
+            _ => Cause::Unreachable(error.to_string()),
         });
     }
 
