@@ -5,6 +5,7 @@ mod frame;
 mod framer;
 pub(crate) mod json;
 pub mod meta;
+pub mod mirror;
 mod skim;
 
 use alloc::borrow::Cow;
