@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use mcpool_core::front::Refusal;
 use mcpool_core::hub::Sharing;
 use mcpool_core::{Filter, Key, Launch, Name, Profile};
+use serde::de::IgnoredAny;
 
 use crate::cli::Run;
 use crate::clients::{self, Entry, Source};
@@ -55,6 +56,15 @@ impl Catalog {
     /// A broken file changes nothing, and a broken entry keeps its last good version.
     pub fn reload(&mut self) -> Result<Vec<(Name, Change)>> {
         let entries = self.source.servers(&self.surroundings)?;
+        // The reader forgives an empty or unfinished file, which here is a save that was cut short.
+        if entries.is_empty() && !self.servers.is_empty() {
+            let is_whole = serde_json::from_str::<IgnoredAny>(&self.source.text()?).is_ok();
+            let path = self.source.path.display();
+            ensure!(
+                is_whole,
+                "{path} is empty or unfinished; to have no servers, write {{}}"
+            );
+        }
         let mut old = std::mem::take(&mut self.servers);
         let mut changes = Vec::new();
         for entry in entries {

@@ -10,6 +10,7 @@ use hyper::{HeaderMap, Method};
 use mcpool_core::front::{
     Accept, Class, Event, Headers, Post, Refusal, Sender, SessionKey, classify,
 };
+use mcpool_core::message::mirror::PARAMETER_PREFIX;
 use mcpool_core::{CallError, Name, message};
 
 use super::body::{self, EVENTS, JSON, Reply};
@@ -88,12 +89,17 @@ async fn post(
         Class::Stateless => Sender::Holder(holder(&headers, is_private)?),
         Class::Stray => return Ok(body::empty(202)),
     };
+    let parameters = (headers.iter())
+        .filter(|(name, _)| name.as_str().starts_with(PARAMETER_PREFIX))
+        .map(|(name, value)| (name.to_string(), value.to_str().unwrap_or_default().into()))
+        .collect();
     // They point into hyper's read buffer, which it can use again once they are gone.
     drop((headers, head.uri));
     let post = Post {
         server,
         sender,
         accept,
+        parameters,
         body,
     };
     let exchange = site.board.begin(|stream| Event::Post(stream, post));

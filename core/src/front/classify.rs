@@ -9,6 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::Refusal;
 use crate::message::meta::{CAPABILITIES, VERSION};
+use crate::message::mirror::{Parameters, named_by};
 use crate::message::{Answer, Incoming, Kind, Message, json};
 use crate::{CallError, Profile};
 
@@ -18,6 +19,13 @@ const HANDSHAKE_VERSIONS: [&str; 5] = [
     "2025-03-26",
     "2024-11-05",
     "2024-10-07",
+];
+const HANDSHAKE_METHODS: [&str; 5] = [
+    "initialize",
+    "ping",
+    "logging/setLevel",
+    "resources/subscribe",
+    "resources/unsubscribe",
 ];
 const STATELESS_VERSION: &str = Profile::STATELESS;
 
@@ -120,35 +128,56 @@ fn check_stateless(
     }
     let method = request.method();
     mirrors("Mcp-Method", headers.method, &method)?;
-    let field = match &*method {
-        "tools/call" | "prompts/get" => "name",
-        "resources/read" => "uri",
-        "initialize"
-        | "ping"
-        | "logging/setLevel"
-        | "resources/subscribe"
-        | "resources/unsubscribe" => {
-            let error = CallError::MethodNotFound("it belongs to the versions with a handshake");
-            return Err(Refusal::of(404, &error));
-        }
-        _ => return Ok(()),
-    };
+    if HANDSHAKE_METHODS.contains(&&*method) {
+        let error = CallError::MethodNotFound("it belongs to the versions with a handshake");
+        return Err(Refusal::of(404, &error));
+    }
     // A request without the field is the server's to refuse.
-    request.get_string(&[field]).map_or(Ok(()), |name| {
+    let name = named_by(&method).and_then(|field| request.get_string(&[field]));
+    name.map_or(Ok(()), |name| {
         mirrors("Mcp-Name", headers.name.and_then(decode).as_deref(), &name)
     })
 }
 
-pub(super) fn mirrors(header: &str, value: Option<&str>, body: &str) -> Result<(), Refusal> {
-    if value == Some(body) {
-        return Ok(());
+/// Checks a request's `Mcp-Param-*` headers against the arguments that they repeat.
+pub(super) fn check_parameters(
+    known: &Parameters,
+    given: &[(String, String)],
+    request: &Message,
+) -> Result<(), Refusal> {
+    for (header, wanted) in known.of(request) {
+        let mut values = given.iter().filter(|(name, _)| name == header);
+        let is_mirrored = match (wanted, values.next(), values.next()) {
+            (None, None, _) => true,
+            (Some(wanted), Some((_, value)), None) => decode(value).is_some_and(|value| {
+                // An integer may be written as 42.0.
+                let whole = (value.split_once('.')).filter(|(whole, fraction)| {
+                    whole.parse::<i64>().is_ok() && fraction.bytes().all(|digit| digit == b'0')
+                });
+                value == wanted || whole.is_some_and(|(whole, _)| whole == wanted)
+            }),
+            _ => false,
+        };
+        if !is_mirrored {
+            return Err(mismatch(header).answering(request.id()));
+        }
     }
+    Ok(())
+}
+
+fn mirrors(header: &str, value: Option<&str>, body: &str) -> Result<(), Refusal> {
+    (value == Some(body))
+        .then_some(())
+        .ok_or_else(|| mismatch(header))
+}
+
+fn mismatch(header: &str) -> Refusal {
     let why = format!("the header {header} is missing, or differs from the body. Make it the same");
-    Err(Refusal::new(400, why).coded(HEADER_MISMATCH))
+    Refusal::new(400, why).coded(HEADER_MISMATCH)
 }
 
 /// The text of a header that may be in Base64.
-pub(super) fn decode(value: &str) -> Option<Cow<'_, str>> {
+fn decode(value: &str) -> Option<Cow<'_, str>> {
     match (value.strip_prefix("=?base64?")).and_then(|rest| rest.strip_suffix("?=")) {
         Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?)
             .ok()

@@ -38,6 +38,8 @@ pub(super) struct Request {
     pub(super) token: Option<Token>,
     /// Whether it is `subscriptions/listen`, which carries only what names it.
     pub(super) listens: bool,
+    /// Whether it is a holder's `tools/list`, whose result says which headers calls need.
+    pub(super) lists_tools: bool,
     /// Whether log notices may go to it.
     pub(super) takes_logs: bool,
 }

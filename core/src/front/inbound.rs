@@ -88,6 +88,7 @@ impl Guest {
             id: theirs,
             token,
             listens,
+            lists_tools: self.is_stateless() && message.method() == "tools/list",
             takes_logs: level.is_some() || !self.is_stateless(),
         };
         self.requests.insert(ours, request);

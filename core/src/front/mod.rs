@@ -20,6 +20,8 @@ use core::time::Duration;
 
 use self::guest::{Guest, Stream};
 use crate::ids::next;
+use crate::message::mirror::Parameters;
+use crate::message::{Answer, Delivery, Incoming};
 use crate::table::Table;
 use crate::time::Deadlines;
 use crate::{Name, Time};
@@ -44,6 +46,8 @@ pub struct Front {
     /// When to look at each guest again. Activity does not move it, so a call touches no timer.
     reviews: Deadlines<GuestId>,
     heartbeat: Option<Time>,
+    /// By server, from the tool lists that have passed.
+    parameters: BTreeMap<Name, Parameters>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,6 +75,7 @@ impl Front {
             streams: Table::default(),
             reviews: Deadlines::new(),
             heartbeat: None,
+            parameters: BTreeMap::new(),
         }
     }
 
@@ -102,13 +107,10 @@ impl Front {
                 }
             }
             Event::Closed(stream) => self.detach(stream, out),
-            Event::FromHub(id, delivery) => {
-                if let Some(guest) = self.guests.get_mut(&id) {
-                    guest.deliver(delivery, out);
-                }
-            }
+            Event::FromHub(id, delivery) => self.deliver(id, delivery, out),
             Event::Ended(id) => self.remove(id, out),
             Event::Retire(server) => {
+                self.parameters.remove(&server);
                 let theirs = (self.addresses.iter()).filter(|(at, _)| *at.server() == server);
                 for id in theirs.map(|(_, id)| *id).collect::<Vec<_>>() {
                     self.close(id, out);
@@ -145,6 +147,11 @@ impl Front {
         post: Post,
         out: &mut Vec<Command>,
     ) -> Result<(), Refusal> {
+        if let (Sender::Holder(_), Incoming::One(request)) = (&post.sender, &post.body)
+            && let Some(known) = self.parameters.get(&post.server)
+        {
+            classify::check_parameters(known, &post.parameters, request)?;
+        }
         let id = match post.sender {
             Sender::Session(key) => self.session(key, post.server)?,
             Sender::New(key) => self.find_or_open(Address::Session(key, post.server), out)?,
@@ -153,6 +160,23 @@ impl Front {
         self.attach(id, stream, post.accept)
             .take_post(stream, post.body, out);
         Ok(())
+    }
+
+    fn deliver(&mut self, id: GuestId, delivery: Delivery, out: &mut Vec<Command>) {
+        let Some(guest) = self.guests.get_mut(&id) else {
+            return;
+        };
+        if let Delivery::Reply(request, answer) = &delivery
+            && guest.requests.get(request).is_some_and(|it| it.lists_tools)
+        {
+            let known = self.parameters.entry(guest.address.server().clone());
+            known.or_default().learn_page(match answer {
+                Answer::Forwarded(reply) => reply.body(),
+                Answer::Result(result) => result,
+                Answer::Failed(_) => "",
+            });
+        }
+        guest.deliver(delivery, out);
     }
 
     fn find_or_open(

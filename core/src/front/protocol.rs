@@ -1,5 +1,7 @@
 //! What goes into the front and what comes out.
 
+use alloc::string::String;
+use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
@@ -65,6 +67,8 @@ pub struct Post {
     pub sender: Sender,
     /// What it takes in response.
     pub accept: Accept,
+    /// Its `Mcp-Param-*` headers, with their names in lowercase.
+    pub parameters: Vec<(String, String)>,
     /// Its body.
     pub body: Incoming,
 }
