@@ -19,8 +19,8 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use sides::Side;
+use support::echo;
 use support::rounds::Options;
-use support::{Result, echo, table};
 
 const SIDES: &[(&str, Side)] = &[
     ("direct", Side::Direct),
@@ -35,29 +35,7 @@ fn main() -> ExitCode {
         (Some(echo::ROLE), None) => echo::serve(),
         (Some(relay::DAEMON), Some(socket)) => relay::daemon(&socket),
         (Some(relay::SHIM), Some(socket)) => relay::shim(&socket),
-        _ => benchmark(&Options::parse()),
+        _ => Options::parse().compare(SIDES, &[Side::Mux], scenarios::ALL),
     };
-    if let Err(error) = outcome {
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
-}
-
-fn benchmark(options: &Options) -> Result<()> {
-    if !options.bench {
-        eprintln!("Nothing was timed: run `cargo bench --bench shim`.");
-        return Ok(());
-    }
-    let sides = options.sides(SIDES)?;
-    if sides.iter().any(|(_, side)| *side == Side::Mux) {
-        sides::install_peers()?;
-    }
-    let rows = options.run(scenarios::ALL, &sides)?;
-    let names: Vec<_> = sides.iter().map(|(name, _)| *name).collect();
-    table::print(&names, "mcpool", &rows);
-    if cfg!(debug_assertions) {
-        println!("This is an unoptimized build, so the figures cannot be compared.");
-    }
-    Ok(())
+    support::exit_code(outcome)
 }

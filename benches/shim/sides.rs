@@ -3,19 +3,17 @@
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::relay;
-use crate::session::{PATIENCE, Running, Session};
+use crate::session::Session;
+use crate::support::programs::{self, Running, mcpool};
 use crate::support::{Result, echo, processes};
 
-const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 const SOCKET: &str = "socket";
 
 /// What stands between a session and the server.
@@ -72,14 +70,8 @@ impl Side {
         started.daemon = Some(Running(
             daemon.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?,
         ));
-        let began = Instant::now();
         // Neither daemon says when it is ready, and the socket's file appears before it listens.
-        while let Err(error) = UnixStream::connect(started.socket()) {
-            if began.elapsed() > Duration::try_from(PATIENCE)? {
-                return Err(format!("its daemon does not listen: {error}").into());
-            }
-            sleep(Duration::from_millis(2));
-        }
+        programs::await_listening(|| UnixStream::connect(started.socket()))?;
         Ok(started)
     }
 }
@@ -134,14 +126,7 @@ impl Started {
 
     /// rmcp-mux reads a config from `HOME`, and puts a control socket and an event log there.
     fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let home = self.home.path();
-        let mut command = Command::new(program);
-        command
-            .current_dir(home)
-            .env_clear()
-            .env("HOME", home)
-            .env("MCPOOL_HOME", home.join("pool"));
-        command
+        programs::at_home(program, self.home.path())
     }
 }
 
@@ -158,24 +143,6 @@ impl Drop for Started {
     }
 }
 
-/// Builds rmcp-mux unless it is there already.
-pub fn install_peers() -> Result<()> {
-    let script = Path::new(REPOSITORY).join("tests/outside/install");
-    if !Command::new(script).arg("peers").status()?.success() {
-        return Err("rmcp-mux did not install; leave it out with --sides".into());
-    }
-    Ok(())
-}
-
-fn mcpool() -> Result<PathBuf> {
-    let chosen = env::var_os("MCPOOL_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_mcpool").into());
-    Ok(std::path::absolute(chosen)?)
-}
-
 fn mux(program: &str) -> PathBuf {
-    let outside = env::var_os("MCPOOL_OUTSIDE").unwrap_or_else(|| ".outside".into());
-    Path::new(REPOSITORY)
-        .join(outside)
-        .join("rmcp-mux/bin")
-        .join(program)
+    programs::peer("rmcp-mux", program)
 }

@@ -27,10 +27,26 @@ pub const INITIALIZED: &str = r#"{"capabilities":{"tools":{"listChanged":true}},
 pub static MEGABYTE: LazyLock<String> =
     LazyLock::new(|| format!("{}\\n", "lorem ipsum, ".repeat(6)).repeat(12_500));
 
-static LARGE: LazyLock<String> =
-    LazyLock::new(|| format!(r#",{{"text":"{}","type":"text"}}]}}"#, *MEGABYTE));
+static LARGE: LazyLock<[String; 2]> =
+    LazyLock::new(|| AROUND_TEXT.map(|(open, close)| format!(",{open}{}{close}]}}", *MEGABYTE)));
 static DEEP: LazyLock<String> =
     LazyLock::new(|| format!(r#"],"structuredContent":{}}}"#, tree(11)));
+
+/// The order of the keys in a result's text blocks.
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// As the server writes them.
+    Sorted,
+    /// As a peer with typed models writes them again.
+    #[allow(dead_code, reason = "only one benchmark has such a peer")]
+    TypeFirst,
+}
+
+/// What comes before and after a block's text, in each [`Order`].
+const AROUND_TEXT: [(&str, &str); 2] = [
+    (r#"{"text":""#, r#"","type":"text"}"#),
+    (r#"{"type":"text","text":""#, r#""}"#),
+];
 
 /// Every tool takes `tag` and `pad`, and starts its result with the tag and the length of the pad.
 #[derive(Clone, Copy)]
@@ -54,10 +70,10 @@ impl Tool {
     }
 
     /// The constant part of the result, which follows [`write_head`].
-    pub fn tail(self) -> &'static [u8] {
+    pub fn tail(self, order: Order) -> &'static [u8] {
         match self {
             Self::Echo => b"]}",
-            Self::Large => LARGE.as_bytes(),
+            Self::Large => LARGE[order as usize].as_bytes(),
             Self::Deep => DEEP.as_bytes(),
         }
     }
@@ -73,10 +89,16 @@ fn tree(depth: u32) -> Value {
 }
 
 /// Writes the part of a result that depends on the call.
-pub fn write_head(out: &mut Vec<u8>, tag: &[u8], pad_length: usize) -> io::Result<()> {
-    out.extend_from_slice(br#"{"content":[{"text":""#);
+pub fn write_head(
+    out: &mut Vec<u8>,
+    tag: &[u8],
+    pad_length: usize,
+    order: Order,
+) -> io::Result<()> {
+    let (open, close) = AROUND_TEXT[order as usize];
+    write!(out, r#"{{"content":[{open}"#)?;
     out.extend_from_slice(tag);
-    write!(out, r#" {pad_length}","type":"text"}}"#)
+    write!(out, " {pad_length}{close}")
 }
 
 /// Finds a member by name in compact JSON that has it only once.
@@ -135,8 +157,8 @@ pub fn serve() -> Result<()> {
                         .zip(pad.string(line))
                         .ok_or("a call lacks its tag or pad")?;
                     out.extend_from_slice(br#","result":"#);
-                    write_head(&mut out, tag, pad.len())?;
-                    out.extend_from_slice(tool.tail());
+                    write_head(&mut out, tag, pad.len(), Order::Sorted)?;
+                    out.extend_from_slice(tool.tail(Order::Sorted));
                 }
                 b"initialize" => write!(out, r#","result":{INITIALIZED}"#)?,
                 b"tools/list" => write!(out, r#","result":{TOOLS}"#)?,

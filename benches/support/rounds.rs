@@ -35,6 +35,30 @@ pub struct Scenario<Side> {
 }
 
 impl Options {
+    /// Runs what was asked for and prints the table. `peers` are the sides that must be installed.
+    pub fn compare<Side: Copy + PartialEq>(
+        &self,
+        all: &[(&'static str, Side)],
+        peers: &[Side],
+        scenarios: &[Scenario<Side>],
+    ) -> Result<()> {
+        if !self.bench {
+            eprintln!("Nothing was timed: run `cargo bench`.");
+            return Ok(());
+        }
+        let sides = self.sides(all)?;
+        if sides.iter().any(|(_, side)| peers.contains(side)) {
+            super::programs::install_peers()?;
+        }
+        let rows = self.run(scenarios, &sides)?;
+        let names: Vec<_> = sides.iter().map(|(name, _)| *name).collect();
+        super::table::print(&names, "mcpool", &rows);
+        if cfg!(debug_assertions) {
+            println!("This is an unoptimized build, so the figures cannot be compared.");
+        }
+        Ok(())
+    }
+
     /// The sides that were asked for, out of `all`.
     pub fn sides<Side: Copy>(
         &self,

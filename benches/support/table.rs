@@ -22,6 +22,14 @@ pub struct Measure {
     pub unit: Unit,
 }
 
+/// A measure in seconds.
+pub const fn time(name: &'static str) -> Measure {
+    Measure {
+        name,
+        unit: Unit::Seconds,
+    }
+}
+
 /// One measure's results.
 pub struct Row {
     /// What was measured.
