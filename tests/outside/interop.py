@@ -9,13 +9,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
+import conformance
 from session import CLIENTS, MCPOOL, Json, Scratch, Session, text_of
 
 Check = Callable[[Scratch], Awaitable[None]]
 
 EVERYTHING = ["mcp-server-everything"]
 TIME = ["mcp-server-time", "--local-timezone", "UTC"]
-CHECK_SECONDS = 120
+CHECK_SECONDS = 240
 
 
 async def everything(client: str, scratch: Scratch) -> None:
@@ -140,7 +141,7 @@ def checks() -> dict[str, Check]:
         for capability in ("elicitation", "sampling"):
             found[f"{client}: {capability} reaches its caller"] = partial(asking, capability, client)
     found["codex: two threads share server-everything"] = codex
-    return found
+    return found | conformance.checks()
 
 
 async def passes(name: str, check: Check) -> bool:

@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 from asyncio.subprocess import PIPE, Process
@@ -81,6 +82,16 @@ class Scratch:
     async def open(self, client: str, server: list[str], **answers: Json) -> Session:
         plan = {"command": MCPOOL, "args": ["run", "--", *server], **answers}
         return await self.spawn(*CLIENTS[client], json.dumps(plan))
+
+    async def serve(self, servers: Json) -> tuple[Session, str]:
+        """Starts `mcpool serve` on loopback, with no token, and gives its address."""
+        config = self.home / "servers.json"
+        config.write_text(json.dumps({"mcpServers": servers}))
+        front = await self.spawn(MCPOOL, "serve", "--config", str(config), "--listen", "127.0.0.1:0", "--no-auth")
+        while not (found := re.search(r"listening on (\S+)\n", self.log.read_text())):
+            assert front.process.returncode is None, "mcpool serve did not start"
+            await asyncio.sleep(0.02)
+        return front, found[1]
 
     def mcpool(self, *args: str) -> str:
         done = subprocess.run([MCPOOL, *args], env=self.env, capture_output=True, text=True, timeout=30, check=False)
