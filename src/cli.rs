@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::clients::Client;
 use crate::login::Login;
 use crate::remote::Address;
 use crate::sharing::Scope;
@@ -19,7 +20,9 @@ pub struct Cli {
     pub command: Command,
 }
 
+// Deferred, so that each shim does not pay for the options of every other command.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Stand in for a server's command, and share its process with other sessions
     Run(Run),
@@ -56,6 +59,25 @@ pub enum Command {
     Trace,
     /// Offer the servers of a config file over HTTP, until SIGTERM or SIGINT
     Serve(crate::serve::Options),
+    /// Put `mcpool run` in front of the servers in your clients' config files
+    Install {
+        #[command(flatten)]
+        options: Installing,
+        /// Share these servers, though they are not known to be shareable
+        #[arg(long, value_name = "A,B", value_delimiter = ',')]
+        share: Vec<String>,
+    },
+    /// Undo `install`, and keep any edits made since
+    Uninstall(Installing),
+    /// Show the configured servers. Runs nothing, and shows no secret
+    List {
+        /// Read this file [default: the pool's servers.json and your clients' files]
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Measure several sessions with and without the pool
     Demo {
         /// How many sessions to open
@@ -69,6 +91,22 @@ pub enum Command {
     DemoServer,
     #[command(hide = true)]
     Daemon,
+}
+
+#[derive(Args)]
+pub struct Installing {
+    /// Change this file alone. A project's own files are changed only when named
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Change only this client's files; with --config, read the file as this client's
+    #[arg(long, value_name = "C", value_delimiter = ',')]
+    pub client: Vec<Client>,
+    /// Show the changes, and make none
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
 }
 
 #[derive(Args, Clone, Default)]

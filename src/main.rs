@@ -9,6 +9,7 @@ mod daemon;
 mod demo;
 mod dial;
 mod home;
+mod install;
 mod login;
 mod logs;
 mod remote;
@@ -45,6 +46,9 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Stop => console::stop()?,
         Command::Logs { name, follow } => logs::show(&Home::locate()?, name.as_deref(), follow)?,
         Command::Serve(options) => serve::run(options)?,
+        Command::Install { options, share } => return install::install(&options, &share),
+        Command::Uninstall(options) => return install::uninstall(&options),
+        Command::List { config, json } => return clients::list(config.as_deref(), json),
         Command::Demo { sessions, command } => demo::run(command, sessions)?,
         Command::DemoServer => demo::serve()?,
         Command::Daemon => daemon::run()?,

@@ -204,6 +204,25 @@ pub fn plan(request: &Request, surroundings: &Surroundings) -> Result<Plan, Plan
     })
 }
 
+/// What can be told of a command without running it.
+pub struct Identity {
+    /// Whether the server can be shared, if it is a known one.
+    pub shareable: Option<bool>,
+    /// The word that names its package, image or module.
+    pub package: Option<OsString>,
+}
+
+/// Looks at a command that need not be runnable here.
+pub fn identify(command: &[OsString], surroundings: &Surroundings) -> Identity {
+    let Surroundings { env, cwd, .. } = surroundings;
+    let search_path = files::SearchPath::new(env.get(OsStr::new("PATH")), cwd);
+    let launch = Launch::read(command, cwd, &search_path);
+    Identity {
+        shareable: known::recognise(&launch).map(|known| known.scope != Scope::Session),
+        package: launch.target_word,
+    }
+}
+
 /// The mask can be read only by setting it, so it is briefly a strict one.
 fn umask() -> u32 {
     let mask = rustix::process::umask(Mode::RWXG | Mode::RWXO);

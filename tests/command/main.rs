@@ -8,9 +8,11 @@ mod harness;
 
 mod asking;
 mod cleanup;
+mod configs;
 mod crashes;
 mod demo;
 mod fixture_itself;
+mod installing;
 mod isolation;
 mod keys;
 mod listening;
@@ -39,9 +41,11 @@ fn main() -> std::process::ExitCode {
             misbehaving::tests,
             asking::tests,
             cleanup::tests,
+            configs::tests,
             crashes::tests,
             demo::tests,
             fixture_itself::tests,
+            installing::tests,
             isolation::tests,
             keys::tests,
             listening::tests,

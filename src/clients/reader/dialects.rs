@@ -22,7 +22,7 @@ pub enum Client {
     Opencode,
     Zed,
     Windsurf,
-    /// The pool's own `servers.json`, and any file that no client claims.
+    // The pool's own `servers.json`, and any file that no client claims.
     #[value(skip)]
     Mcpool,
 }
@@ -192,7 +192,7 @@ impl Dialect {
 }
 
 pub(super) fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "toml")
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
 }
 
 /// What precedes `ending` in `path`. A `*` matches any one name.

@@ -112,8 +112,6 @@ impl Fields<'_> {
             () if has("httpUrl") => Transport::Http,
             () if url.starts_with("ws://") || url.starts_with("wss://") => Transport::Websocket,
             () if !has("url") && !has("serverUrl") => Transport::Websocket,
-            // The clients try one transport and then the other; this ending names the older.
-            () if url.split('?').next().is_some_and(|u| u.ends_with("/sse")) => Transport::Sse,
             () => self.dialect.bare_url,
         }));
         server.url = Some(url);

@@ -14,12 +14,11 @@ use std::path::{Path, PathBuf};
 use mcpool_core::ServerConfig;
 
 pub use dialects::Client;
-pub use document::{Format, Node};
-pub use outline::outline;
+pub use document::{Format, Node, Value};
+pub use outline::{CommandLine, Written, outline};
 
 use crate::sharing::{Scope, Surroundings};
 use fields::Fields;
-use outline::Written;
 use variables::Variables;
 
 /// Claude Code keeps its history in the same file as its servers, so files do get large.
@@ -71,13 +70,19 @@ pub struct ReadError {
     pub message: String,
 }
 
+impl ReadError {
+    /// The error without the file's path.
+    pub fn within_file(&self) -> String {
+        match self.position {
+            Some((line, column)) => format!("line {line}, column {column}: {}", self.message),
+            None => self.message.clone(),
+        }
+    }
+}
+
 impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.path.display())?;
-        if let Some((line, column)) = self.position {
-            write!(f, ", line {line}, column {column}")?;
-        }
-        write!(f, ": {}", self.message)
+        write!(f, "{}: {}", self.path.display(), self.within_file())
     }
 }
 

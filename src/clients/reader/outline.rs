@@ -138,7 +138,7 @@ impl<'a> Written<'a> {
     }
 
     /// The table with the command and its variables. Older Zed files nest it.
-    pub(super) fn process(&self) -> &'a Node {
+    pub fn process(&self) -> &'a Node {
         let nested = self.node().get("command").filter(|node| node.is_table());
         nested.unwrap_or(self.node())
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 pub use client::Client;
 pub use launch::Launch;
 pub use wire::Roots;
-pub use world::{NAME, World};
+pub use world::{MCPOOL, NAME, World};
 
 /// A JSON-RPC request.
 pub fn request(id: impl Into<Value>, method: &str, params: Value) -> Value {

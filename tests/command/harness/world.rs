@@ -17,7 +17,8 @@ use tempfile::TempDir;
 use super::{Client, Launch};
 use crate::fixture::{Fixture, PATIENCE, Process, wait_until, wait_within};
 
-pub(super) const MCPOOL: &str = env!("CARGO_BIN_EXE_mcpool");
+/// The program under test.
+pub const MCPOOL: &str = env!("CARGO_BIN_EXE_mcpool");
 /// The server's name, unless a test gives another.
 pub const NAME: &str = "specimen";
 
