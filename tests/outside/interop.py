@@ -10,7 +10,9 @@ from functools import partial
 from pathlib import Path
 
 import conformance
-from session import CLIENTS, MCPOOL, Json, Scratch, Session, text_of
+from agents import Codex, configure_codex
+from installing import AGENTS, install_and_uninstall
+from session import CLIENTS, MCPOOL, Scratch, Session, text_of
 
 Check = Callable[[Scratch], Awaitable[None]]
 
@@ -87,49 +89,20 @@ async def asking(capability: str, client: str, scratch: Scratch) -> None:
 
 
 async def codex(scratch: Scratch) -> None:
-    (scratch.home / ".codex").mkdir()
-    # No turn is started, so the model provider is never called: naming one avoids the default and its login.
-    (scratch.home / ".codex/config.toml").write_text(f"""
-        model_provider = "unused"
-        check_for_update_on_startup = false
-        analytics.enabled = false
-        feedback.enabled = false
-        features = {{ plugins = false, apps = false }}
-
-        [model_providers.unused]
-        name = "unused"
-        base_url = "{await refusing_provider()}"
-
+    await configure_codex(
+        scratch,
+        f"""
         [mcp_servers.everything]
         command = {json.dumps(MCPOOL)}
         args = {json.dumps(["run", "--", *EVERYTHING])}
         env_vars = ["MCPOOL_HOME"]
         startup_timeout_sec = {CHECK_SECONDS}
-    """)
-    app = await scratch.spawn("codex", "app-server")
-
-    async def request(method: str, **params: object) -> Json:
-        app.send({"id": method, "method": method, "params": params})
-        while (message := await app.receive()).get("id") != method:
-            pass
-        assert "result" in message, message
-        return dict(message["result"])
-
-    await request("initialize", clientInfo={"name": "interop", "version": "1"})
-    app.send({"method": "initialized"})
-    threads = [(await request("thread/start", cwd=str(scratch.home)))["thread"]["id"] for _ in range(2)]
-    for thread in threads:
-        result = await request(
-            "mcpServer/tool/call", threadId=thread, server="everything", tool="echo", arguments={"message": thread}
-        )
-        assert text_of(result) == f"Echo: {thread}", result
+        """,
+    )
+    app = await Codex.start(scratch)
+    for thread in [await app.thread() for _ in range(2)]:
+        assert await app.call(thread, "everything", "echo", message=thread) == f"Echo: {thread}"
     scratch.expect_sharing(EVERYTHING, [2])
-
-
-async def refusing_provider() -> str:
-    """The URL of a loopback port of our own that hangs up on every caller."""
-    server = await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0)
-    return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
 
 
 def checks() -> dict[str, Check]:
@@ -141,6 +114,8 @@ def checks() -> dict[str, Check]:
         for capability in ("elicitation", "sampling"):
             found[f"{client}: {capability} reaches its caller"] = partial(asking, capability, client)
     found["codex: two threads share server-everything"] = codex
+    for agent in AGENTS:
+        found[f"{agent}: connects through the pool after install"] = partial(install_and_uninstall, agent)
     return found | conformance.checks()
 
 
