@@ -99,8 +99,8 @@ fn is_one_list(line: &CommandLine<'_>) -> bool {
 }
 
 /// A JSON string is a TOML string too.
-fn quoted(word: &String) -> String {
-    serde_json::Value::from(word.as_str()).to_string()
+fn quoted(word: impl AsRef<str>) -> String {
+    serde_json::Value::from(word.as_ref()).to_string()
 }
 
 struct Editor<'a> {
