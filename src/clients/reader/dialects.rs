@@ -192,7 +192,8 @@ impl Dialect {
 }
 
 pub(super) fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
+    path.extension()
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
 }
 
 /// What precedes `ending` in `path`. A `*` matches any one name.
