@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import conformance
+import remote
 from agents import Codex, configure_codex
 from installing import AGENTS, install_and_uninstall
 from session import CLIENTS, MCPOOL, Scratch, Session, text_of
@@ -116,7 +117,7 @@ def checks() -> dict[str, Check]:
     found["codex: two threads share server-everything"] = codex
     for agent in AGENTS:
         found[f"{agent}: connects through the pool after install"] = partial(install_and_uninstall, agent)
-    return found | conformance.checks()
+    return found | conformance.checks() | remote.checks()
 
 
 async def passes(name: str, check: Check) -> bool:
