@@ -38,10 +38,7 @@ const SCENARIOS: &[Scenario<Side>] = &[
     },
     Scenario {
         measures: &[
-            Measure {
-                name: "calls/s, 16 sessions",
-                unit: Unit::PerSecond,
-            },
+            load::THROUGHPUT,
             time("CPU for a call, front only"),
             Measure {
                 name: "PSS, front with 16 sessions",

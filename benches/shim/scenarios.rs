@@ -22,10 +22,7 @@ pub const ALL: &[Scenario<Side>] = &[
     },
     Scenario {
         measures: &[
-            Measure {
-                name: "calls/s, 16 sessions",
-                unit: Unit::PerSecond,
-            },
+            load::THROUGHPUT,
             time("CPU for a call, pool only"),
             Measure {
                 name: "PSS, pool with 16 shims",
@@ -54,7 +51,8 @@ pub const ALL: &[Scenario<Side>] = &[
 
 fn round_trip(side: Side, window: Duration, tool: Tool, pad: &str) -> Result<Vec<f64>> {
     let started = side.start()?;
-    let median = load::round_trip(&mut started.open()?, window, tool, pad)?;
+    let mut session = started.open()?;
+    let median = load::round_trip(&mut session, window, tool, pad)?;
     started.expect_pooled()?;
     Ok(vec![median])
 }

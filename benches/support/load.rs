@@ -10,9 +10,16 @@ use super::Result;
 use super::echo::Tool;
 use super::processes::{cpu_time, pss};
 use super::rounds::{median_seconds, warm_up};
+use super::table::{Measure, Unit};
 
 /// How many sessions make a crowd.
 pub const CROWD: usize = 16;
+
+/// The first of the values that [`crowd`] gives.
+pub const THROUGHPUT: Measure = Measure {
+    name: "calls/s, 16 sessions",
+    unit: Unit::PerSecond,
+};
 
 /// How long a side may stay silent before the benchmark gives up on it.
 pub const PATIENCE: Timespec = Timespec {
