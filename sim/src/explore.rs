@@ -71,7 +71,9 @@ impl Bounds {
                     },
                 )
             };
-            opens.extend(Config::VARIANTS.iter().take(self.configs.into()).map(open));
+            // So do the configs of a name, so each is first used after the one before it.
+            let configs = Config::VARIANTS.iter().take(self.configs.into());
+            opens.extend(configs.take(world.configs_used(server) + 1).map(open));
         }
         for client in world.clients() {
             let act = |verb| Action::Client(client, verb, 0);

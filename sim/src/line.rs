@@ -93,14 +93,41 @@ impl fmt::Display for Tag {
 pub(crate) const WITH_ID: &str = r#"{"jsonrpc":"2.0","id":"#;
 pub(crate) const NOTICE: &str = r#"{"jsonrpc":"2.0","method":"notifications/"#;
 
+/// What marks a request as one of the stateless era, as a member of its `_meta`.
+pub(crate) const STATELESS: &str = r#""io.modelcontextprotocol/protocolVersion":"2026-07-28""#;
+
+/// A notice for the listen request that has this id and tag.
+pub(crate) fn on_stream(method: &str, id: Id, tag: Tag) -> String {
+    text![
+        NOTICE,
+        method,
+        r#"","params":{"_meta":{"io.modelcontextprotocol/subscriptionId":"#,
+        id,
+        r#"},"for":"#,
+        tag,
+        "}}"
+    ]
+}
+
+pub(crate) fn listen(id: Id, tag: Tag) -> String {
+    request(
+        id,
+        "subscriptions/listen",
+        &text![r#"{"_meta":{"#, STATELESS, r#"},"for":"#, tag, "}"],
+    )
+}
+
 /// `1.10` would not survive a round trip through a JSON model.
-pub(crate) fn call(id: Id, tool: &str, tag: Tag) -> String {
+pub(crate) fn call(id: Id, tool: &str, tag: Tag, is_stateless: bool) -> String {
     text![
         WITH_ID,
         id,
         r#","method":"tools/call","params":{"name":""#,
         tool,
-        r#"","_meta":{"progressToken":"#,
+        r#"","_meta":{"#,
+        if is_stateless { STATELESS } else { "" },
+        if is_stateless { "," } else { "" },
+        r#""progressToken":"#,
         id,
         r#"},"for":"#,
         tag,
@@ -173,6 +200,9 @@ pub(crate) struct Line<'a> {
     pub cancels: Option<Id>,
     pub root: Option<Root>,
     pub has_cursor: bool,
+    pub is_stateless: bool,
+    /// It belongs to a listen request.
+    pub is_on_stream: bool,
     /// The process and version of a list of tools, if the filter lets that through.
     pub edition: Option<(Process, u64)>,
     pub names_read: bool,
@@ -229,6 +259,8 @@ impl<'a> Line<'a> {
             }
             ("by", _) => self.by = value.parse().ok(),
             ("requestId", _) => self.cancels = Id::read(value),
+            ("io.modelcontextprotocol/protocolVersion", _) => self.is_stateless = true,
+            ("io.modelcontextprotocol/subscriptionId", _) => self.is_on_stream = true,
             ("cursor", _) => self.has_cursor = true,
             ("uri", r#""file:///x""#) => self.root = Some(Root::RootX),
             ("uri", r#""file:///y""#) => self.root = Some(Root::RootY),

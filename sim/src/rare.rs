@@ -9,6 +9,7 @@ use crate::action::words;
 use crate::check::{Ledger, Progress};
 use crate::fact::{Fact, Input};
 use crate::line::Line;
+use crate::setup::Switch;
 
 words! {
     /// A state that random runs must go on reaching, or they test less than they seem to.
@@ -40,8 +41,7 @@ words! {
         ClientMoved,
         LobbyAdopted,
         RootsChangedInPlace,
-        Resumed,
-        StateLost,
+        Resumed, StateLost, Parked, AnsweredFromMemory, FellBack, UpdateOnStream,
     }
 }
 
@@ -95,6 +95,16 @@ fn classify(ledger: &Ledger, fact: &Fact) -> Option<Rare> {
         {
             Rare::StartTimedOut
         }
+        Fact::Close(process)
+            if ledger.input == Input::Timer
+                && ledger.at_hub().any(|(_, user)| {
+                    user.opening.server == ledger.process(process).server
+                        && user.seat == ledger.process(process).entry
+                })
+                && !ledger.process(process).was_called =>
+        {
+            Rare::Parked
+        }
         Fact::Kill(_) => Rare::CloseIgnored,
         Fact::Drained(_, report) if !report.errors.is_empty() => Rare::DrainGaveUp,
         Fact::Budget(BudgetEvent::Warning { .. }) => Rare::BudgetWarned,
@@ -107,7 +117,17 @@ fn classify(ledger: &Ledger, fact: &Fact) -> Option<Rare> {
             } => Rare::Wedged,
             _ => return None,
         },
+        Fact::Received(_, line)
+            if line
+                .edition
+                .is_some_and(|(by, _)| ledger.present().all(|record| record.process != by))
+                && ledger.setup.has(Switch::Parking) =>
+        {
+            Rare::AnsweredFromMemory
+        }
         Fact::Received(_, line) => match (line.code, line.method) {
+            (Some(-32601), _) => Rare::FellBack,
+            (_, "notifications/resources/updated") if line.is_on_stream => Rare::UpdateOnStream,
             (Some(-31001), _) => Rare::CallInterrupted,
             (Some(-31003), _) => Rare::StateLost,
             (Some(-31004), _) => Rare::CallTimedOut,

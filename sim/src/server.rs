@@ -10,6 +10,8 @@ use crate::setup::{Setup, Switch};
 #[derive(Clone, Copy, Debug, Hash)]
 pub(crate) enum Request {
     Initialize(u64),
+    Discover(u64),
+    Listen(u64, Tag),
     /// The handshake is over, or the roots have changed.
     LookAtRoots,
     Call(u64, Tag),
@@ -30,6 +32,8 @@ impl Request {
         let id = Id::read(line.id).map(|id| id.number);
         Some(match line.method {
             "tools/call" => Self::Call(id?, line.tag?),
+            "server/discover" => Self::Discover(id?),
+            "subscriptions/listen" => Self::Listen(id?, line.tag?),
             "initialize" => Self::Initialize(id?),
             "notifications/initialized" | "notifications/roots/list_changed" => Self::LookAtRoots,
             "tools/list" => Self::List {
@@ -72,6 +76,9 @@ pub(crate) struct FakeServer {
     client_has_roots: bool,
     is_initialized: bool,
     is_subscribed: bool,
+    is_stateless: bool,
+    /// Open listen requests.
+    streams: Vec<(u64, Tag)>,
     pub version: u64,
     last_ask: u64,
     jobs: Vec<Job>,
@@ -88,6 +95,8 @@ impl FakeServer {
             client_has_roots,
             is_initialized: false,
             is_subscribed: false,
+            is_stateless: false,
+            streams: Vec::new(),
             version: 0,
             last_ask: 0,
             jobs: Vec::new(),
@@ -109,6 +118,28 @@ impl FakeServer {
                     "true"
                 };
                 self.answer(id, &text![r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{"listChanged":"#, announces, "}}}"]);
+            }
+            Request::Discover(id) if self.setup.has(Switch::HandshakeOnly) => {
+                self.say(text![
+                    WITH_ID,
+                    self.echo(id),
+                    r#","error":{"code":-32601,"message":"no"}}"#
+                ]);
+            }
+            Request::Discover(id) => {
+                (self.is_initialized, self.is_stateless) = (true, true);
+                self.answer(
+                    id,
+                    r#"{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}"#,
+                );
+            }
+            Request::Listen(id, tag) => {
+                self.streams.push((id, tag));
+                self.say(line::on_stream(
+                    "subscriptions/acknowledged",
+                    self.echo(id),
+                    tag,
+                ));
             }
             Request::LookAtRoots => {
                 self.is_initialized = true;
@@ -134,10 +165,12 @@ impl FakeServer {
                 self.is_subscribed = is_subscribed;
                 self.answer(id, "{}");
             }
-            Request::Cancel(id) => self
-                .jobs
-                .iter_mut()
-                .for_each(|job| job.is_cancelled |= job.id == id),
+            Request::Cancel(id) => {
+                self.streams.retain(|(other, _)| *other != id);
+                self.jobs
+                    .iter_mut()
+                    .for_each(|job| job.is_cancelled |= job.id == id);
+            }
             Request::Answer(id) => self
                 .jobs
                 .iter_mut()
@@ -152,10 +185,11 @@ impl FakeServer {
         match verb {
             ProcessVerb::Reply | ProcessVerb::Fail => job.is_some(),
             ProcessVerb::Forget => job.is_some_and(|job| job.is_cancelled),
+            ProcessVerb::Log | ProcessVerb::Elicit if self.is_stateless => false,
             ProcessVerb::Progress | ProcessVerb::Log => call.is_some(),
             ProcessVerb::Elicit => call.is_some_and(|job| job.ask.is_none()),
             ProcessVerb::ChangeTools => self.is_initialized,
-            ProcessVerb::Update => self.is_subscribed,
+            ProcessVerb::Update => self.is_subscribed || !self.streams.is_empty(),
             ProcessVerb::Repeat => self.last_reply.is_some(),
             ProcessVerb::Babble => true,
             _ => false,
@@ -197,8 +231,13 @@ impl FakeServer {
             }
             (ProcessVerb::ChangeTools, _) => {
                 self.version += 1;
-                if !self.setup.has(Switch::SilentLists) {
+                if !self.setup.has(Switch::SilentLists) && !self.is_stateless {
                     self.say(text![NOTICE, r#"tools/list_changed"}"#]);
+                }
+            }
+            (ProcessVerb::Update, _) if self.is_stateless => {
+                for (id, tag) in self.streams.clone() {
+                    self.say(line::on_stream("resources/updated", self.echo(id), tag));
                 }
             }
             (ProcessVerb::Update, _) => {
@@ -243,7 +282,7 @@ impl FakeServer {
             Work::Call(tag) => return self.say(line::result(self.echo(id), tag, self.process)),
             Work::Page { version, is_second } => (version, is_second),
         };
-        let rest = match self.setup.has(Switch::PagedLists) && !is_second {
+        let rest = match self.setup.has(Switch::PagedLists) && !is_second && !self.is_stateless {
             true => r#"],"nextCursor":"2"}"#,
             false => r#",{"name":"write"}]}"#,
         };

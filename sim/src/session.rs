@@ -1,7 +1,7 @@
 //! A fake MCP client. To teach it a request, add a [`Kind`] and its arm in `request`.
 
 use crate::action::{Client, Opening, Root};
-use crate::line::{self, Id, Line, NOTICE, Tag, WITH_ID, text};
+use crate::line::{self, Id, Line, NOTICE, STATELESS, Tag, WITH_ID, text};
 
 /// What a client can request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
@@ -13,6 +13,8 @@ pub(crate) enum Kind {
     List,
     Subscribe,
     Unsubscribe,
+    /// What subscribing is in the stateless era. It stays open.
+    Listen,
     Ping,
     Garbled,
 }
@@ -27,13 +29,16 @@ pub(crate) struct FakeSession {
     /// Its `initialize`, while that is unanswered.
     greeting: Option<usize>,
     is_initialized: bool,
+    /// It opens with `server/discover`, and has not been told to fall back.
+    pub is_stateless: bool,
     /// Elicitations on its screen, by their ids as JSON.
     pub asks: Vec<(String, Tag)>,
 }
 
 impl FakeSession {
-    pub fn new(client: Client, opening: Opening) -> Self {
+    pub fn new(client: Client, opening: Opening, is_stateless: bool) -> Self {
         Self {
+            is_stateless,
             client,
             opening,
             sent: 0,
@@ -63,7 +68,11 @@ impl FakeSession {
             Kind::Initialize => self.greeting = Some(tag.request),
             _ => self.open.push(tag.request),
         }
+        let meta = || text![r#"{"_meta":{"#, STATELESS, "}}"];
         let line = match kind {
+            Kind::Initialize if self.is_stateless => line::request(id, "server/discover", &meta()),
+            Kind::List if self.is_stateless => line::request(id, "tools/list", &meta()),
+            Kind::Listen => line::listen(id, tag),
             Kind::Initialize => {
                 let params = text![
                     r#"{"protocolVersion":"2025-11-25","capabilities":"#,
@@ -72,8 +81,8 @@ impl FakeSession {
                 ];
                 line::request(id, "initialize", &params)
             }
-            Kind::Call => line::call(id, "read", tag),
-            Kind::CallWrite => line::call(id, "write", tag),
+            Kind::Call => line::call(id, "read", tag, self.is_stateless),
+            Kind::CallWrite => line::call(id, "write", tag, self.is_stateless),
             Kind::List => line::request(id, "tools/list", "{}"),
             Kind::Subscribe => line::request(id, "resources/subscribe", r#"{"uri":"r"}"#),
             Kind::Unsubscribe => line::request(id, "resources/unsubscribe", r#"{"uri":"r"}"#),
@@ -113,8 +122,8 @@ impl FakeSession {
             "" if line.answers() == self.greeting => {
                 self.greeting = None;
                 self.is_initialized = line.code.is_none();
-                return self
-                    .is_initialized
+                self.is_stateless &= line.code != Some(-32601);
+                return (self.is_initialized && !self.is_stateless)
                     .then(|| text![NOTICE, r#"initialized"}"#]);
             }
             "" => {

@@ -35,6 +35,12 @@ words! {
         SilentLists,
         /// A server returns ids as strings.
         StringIds,
+        /// A server that has not been called is parked.
+        Parking,
+        /// Behind shims, clients with odd numbers and no roots open in the stateless era.
+        Stateless,
+        /// A server refuses `server/discover`.
+        HandshakeOnly,
     }
 
     /// A setting that is a number.
@@ -130,6 +136,7 @@ impl Setup {
         hub::Options {
             pool,
             discover: !is_daemon,
+            park: self.has(Switch::Parking),
             back_off: is_daemon,
 
             ..hub::Options::default()

@@ -378,8 +378,9 @@ impl Router {
             .listing(kind)
             .map(|listing| listing.digest(&self.seats[&client].filter));
         if let Some(digest) = current.filter(|_| current != known) {
-            self.mark_seen(client, kind, digest, out);
+            // In this order, a daemon that dies in between causes a second notice, not none.
             notify(client, change_notice(kind), out);
+            self.mark_seen(client, kind, digest, out);
         }
     }
 

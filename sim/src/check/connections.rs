@@ -1,7 +1,7 @@
 //! One live connection for a key, and each spawn closed once, as soon as it is lost.
 
-use mcpool_core::Roots;
 use mcpool_core::pool::ConnectionStatus;
+use mcpool_core::{Profile, Roots};
 
 use super::{Ledger, Verdict};
 use crate::action::{Config, Process, Scope, Server};
@@ -11,7 +11,7 @@ use crate::setup::Switch;
 #[derive(Clone, Default, Hash)]
 pub(super) struct Checker {
     /// The spawns that could be shared and are not closed, with the rest of their keys.
-    live: Vec<(Process, (Server, Config, Roots, bool))>,
+    live: Vec<(Process, (Server, Config, Profile, bool))>,
     /// By server: how many entries may have been taken out of sharing.
     unshared: [usize; Server::COUNT],
 }
@@ -43,7 +43,7 @@ impl Checker {
                 {
                     return Ok(());
                 }
-                let key = (server, config, key.profile.roots.clone(), key.serial);
+                let key = (server, config, key.profile.clone(), key.serial);
                 let twins = self.live.iter().filter(|(_, other)| *other == key).count();
                 require!(
                     twins <= self.unshared[server as usize],

@@ -6,7 +6,7 @@ use super::{Ledger, Verdict};
 use crate::action::{Millis, Process, Server};
 use crate::fact::{Fact, Input, Status};
 use crate::line::Id;
-use crate::setup::Setting;
+use crate::setup::{Setting, Switch};
 
 const WEDGED_AFTER: Millis = 30_000;
 
@@ -104,6 +104,10 @@ impl Checker {
                 && ledger.input != Input::CloseSession(user.opening.session)
         });
         if let Some((client, _)) = users.next() {
+            // The `parking` checker judges these.
+            if ledger.setup.has(Switch::Parking) && ledger.input == Input::Timer {
+                return Ok(());
+            }
             return Err(format!("p{process} was closed while c{client} used it"));
         }
         if let Some(clock) = self

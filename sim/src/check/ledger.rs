@@ -71,6 +71,9 @@ pub(crate) struct ProcessRecord {
     pub spawned_at: Millis,
     /// It opened before it was closed.
     pub has_opened: bool,
+    pub was_called: bool,
+    /// It was first spoken to in the stateless era.
+    pub is_stateless: Option<bool>,
     /// The index of its entry, once that has been shown as connected.
     pub entry: Option<u32>,
     pub is_lost: bool,
@@ -102,6 +105,10 @@ impl Ledger {
         self.clients
             .get(usize::from(client))
             .is_none_or(Option::is_none)
+    }
+
+    pub fn openings(&self) -> impl Iterator<Item = Opening> {
+        self.clients.iter().flatten().map(|record| record.opening)
     }
 
     pub fn client(&self, client: Client) -> &ClientRecord {
@@ -196,9 +203,11 @@ impl Ledger {
                     requests: Vec::new(),
                 });
                 self.listening.push(client);
+                let may_fall_back =
+                    self.is_daemon() && self.setup.has(Switch::Stateless) && client % 2 == 1;
                 let has_lobby = self.is_daemon() && opening.roots.is_some();
                 self.unsettled[opening.server as usize] |=
-                    has_lobby || opening.scope == Scope::Fresh;
+                    has_lobby || opening.scope == Scope::Fresh || may_fall_back;
             }
             Fact::Sent(tag, kind, batched) => {
                 let request = Request {
@@ -237,6 +246,8 @@ impl Ledger {
                 config,
                 spawned_at: self.now,
                 has_opened: false,
+                was_called: false,
+                is_stateless: None,
                 entry: None,
                 is_lost: false,
                 is_closed: false,
@@ -244,11 +255,16 @@ impl Ledger {
                 calls: Vec::new(),
             }),
             Fact::ToServer(process, line) => {
+                self.process_mut(process)
+                    .is_stateless
+                    .get_or_insert(line.is_stateless);
                 if let ("tools/call", Some(tag), Some(id)) =
                     (line.method, line.tag, Id::read(line.id))
                 {
                     self.request_mut(tag).at_server = Some((process, id.number));
-                    self.process_mut(process).calls.push((id.number, tag));
+                    let record = self.process_mut(process);
+                    record.was_called = true;
+                    record.calls.push((id.number, tag));
                 }
             }
             Fact::Close(process) => self.process_mut(process).is_closed = true,

@@ -87,7 +87,9 @@ impl Checker {
                 is_current,
                 "at rest, c{client} got the stale list p{process}v{version}"
             );
-            let was_told = believed.is_none_or(|believed| believed == edition);
+            // In the stateless era only a client that listens for changes hears of them.
+            let was_told = ledger.process(process).is_stateless == Some(true)
+                || believed.is_none_or(|believed| believed == edition);
             require!(
                 was_told || ledger.setup.has(Switch::SilentLists),
                 "c{client} was not told that its tools changed"

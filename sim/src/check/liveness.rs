@@ -2,6 +2,7 @@
 
 use super::{Ledger, Progress, Verdict};
 use crate::fact::{Fact, Milestone};
+use crate::session::Kind;
 
 #[derive(Clone, Default, Hash)]
 pub(super) struct Checker;
@@ -59,7 +60,7 @@ fn check_waiters(ledger: &Ledger) -> Verdict {
         if let Some(request) = record
             .requests
             .iter()
-            .position(|request| request.progress == Progress::Open)
+            .position(|request| request.progress == Progress::Open && request.kind != Kind::Listen)
         {
             return Err(format!("c{client}.{request} was never answered"));
         }

@@ -61,11 +61,13 @@ mod answers;
 mod budget;
 mod closed;
 mod connections;
+mod eras;
 mod eviction;
 mod idling;
 mod lists;
 mod liveness;
 mod ownership;
+mod parking;
 mod sharing;
 mod snapshot;
 mod state;
@@ -76,12 +78,14 @@ checkers!(
     answers,
     connections,
     sharing,
+    eras,
     ownership,
     lists,
     subscriptions,
     state,
     eviction,
     budget,
+    parking,
     idling,
     snapshot,
     liveness

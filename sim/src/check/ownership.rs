@@ -62,8 +62,12 @@ impl Checker {
                 } else {
                     "read"
                 };
+                let expected = match request.kind {
+                    Kind::Listen => line::listen(id, tag),
+                    _ => line::call(id, tool, tag, line.is_stateless),
+                };
                 require!(
-                    line.text == line::call(id, tool, tag),
+                    line.text == expected,
                     "{tag} was changed on its way: {}",
                     line.text
                 );
@@ -104,6 +108,11 @@ fn check_received(ledger: &Ledger, client: Client, line: &Line) -> Verdict {
             .at_server
             .map(|(process, _)| line::result(id, tag, process)),
         "notifications/progress" => Some(line::progress(id, tag)),
+        method if line.is_on_stream => Some(line::on_stream(
+            method.trim_start_matches("notifications/"),
+            id,
+            tag,
+        )),
         _ => {
             let is_waiting =
                 request.progress == Progress::Open && ledger.client(tag.client).is_at_hub;

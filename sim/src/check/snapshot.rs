@@ -1,6 +1,6 @@
 //! The snapshot is true: its processes, sessions, states and counts.
 
-use mcpool_core::pool::ConnectionStatus;
+use mcpool_core::pool::{ConnectionStatus, EntryState};
 
 use super::{Ledger, Verdict};
 use crate::action::{Config, Server};
@@ -97,7 +97,9 @@ fn check_processes(ledger: &Ledger, status: &Status) -> Verdict {
         );
         let is_open = record.is_some_and(|record| !record.is_closed);
         require!(
-            is_open || entry.status != ConnectionStatus::Connected,
+            is_open
+                || entry.status != ConnectionStatus::Connected
+                || entry.state == EntryState::Parked,
             "entry {index} of {server} is shown as connected, and is not"
         );
     }

@@ -32,12 +32,13 @@ impl Checker {
                 require!(
                     requests
                         .iter()
-                        .any(|request| request.kind == Kind::Subscribe),
+                        .any(|request| matches!(request.kind, Kind::Subscribe | Kind::Listen)),
                     "c{client} got an update, and never subscribed"
                 );
                 if ledger.milestone == Some(Milestone::Reconnected) {
-                    let has_unsubscribed =
-                        last_word(ledger, client) == Some((Kind::Unsubscribe, Progress::Succeeded));
+                    let has_unsubscribed = !line.is_on_stream
+                        && last_word(ledger, client)
+                            == Some((Kind::Unsubscribe, Progress::Succeeded));
                     require!(
                         !has_unsubscribed,
                         "at rest, c{client} got an update after it unsubscribed"
@@ -47,8 +48,11 @@ impl Checker {
             }
             Fact::Reached(Milestone::Served) if !ledger.may_refuse() => {
                 for &client in &ledger.listening {
-                    let is_subscribed =
-                        last_word(ledger, client) == Some((Kind::Subscribe, Progress::Succeeded));
+                    let is_subscribed = last_word(ledger, client)
+                        == Some((Kind::Subscribe, Progress::Succeeded))
+                        || ledger.client(client).requests.iter().any(|request| {
+                            (request.kind, request.progress) == (Kind::Listen, Progress::Open)
+                        });
                     require!(
                         !is_subscribed || self.updated.contains(&client),
                         "c{client} is subscribed, and got no update"

@@ -14,6 +14,7 @@ use crate::action::{Client, ClientVerb, Opening, Scope, View};
 use crate::fact::{Batched, Fact, Input};
 use crate::line::{Line, NOTICE, text};
 use crate::session::{FakeSession, Kind};
+use crate::setup::Switch;
 
 #[derive(Clone, Hash)]
 pub(super) struct Peer {
@@ -77,9 +78,13 @@ impl World {
 
     pub(super) fn open(&mut self, client: Client, opening: Opening) {
         self.observe(Fact::Opened(client, opening));
+        let is_stateless = self.is_daemon()
+            && self.setup.has(Switch::Stateless)
+            && client % 2 == 1
+            && opening.roots.is_none();
         self.peers.push(Peer {
             client,
-            session: FakeSession::new(client, opening),
+            session: FakeSession::new(client, opening, is_stateless),
             connection: None,
             connections: 0,
             shim: Shim::default(),
@@ -145,6 +150,7 @@ impl World {
             ClientVerb::Answer => pick < peer.session.asks.len(),
             ClientVerb::ChangeRoots => peer.session.opening.roots.is_some(),
             ClientVerb::ChangeFilter => !self.is_daemon(),
+            ClientVerb::Unsubscribe => !peer.session.is_stateless,
             ClientVerb::Send => !peer.to_daemon.is_empty(),
             ClientVerb::Receive => !peer.to_shim.is_empty(),
             _ => true,
@@ -156,6 +162,9 @@ impl World {
             ClientVerb::Call => self.request(client, Kind::Call),
             ClientVerb::CallWrite => self.request(client, Kind::CallWrite),
             ClientVerb::List => self.request(client, Kind::List),
+            ClientVerb::Subscribe if self.peer(client).session.is_stateless => {
+                self.request(client, Kind::Listen)
+            }
             ClientVerb::Subscribe => self.request(client, Kind::Subscribe),
             ClientVerb::Unsubscribe => self.request(client, Kind::Unsubscribe),
             ClientVerb::Ping => self.request(client, Kind::Ping),

@@ -47,6 +47,8 @@ impl World {
         self.cooperate_for(TIME_TO_RECOVER);
         self.observe(Fact::Reached(Milestone::Healed));
 
+        // Twice, for a client that is told to fall back.
+        self.have_all(ClientVerb::Initialize);
         self.have_all(ClientVerb::Initialize);
         self.have_all(ClientVerb::Call);
         self.observe(Fact::Reached(Milestone::Reconnected));

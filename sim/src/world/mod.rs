@@ -95,6 +95,19 @@ impl World {
         &self.notes.tally
     }
 
+    /// How far into [`Config`]'s variants the clients of `server` have come.
+    pub(crate) fn configs_used(&self, server: Server) -> usize {
+        let of_server = self
+            .checkers
+            .ledger
+            .openings()
+            .filter(|opening| opening.server == server);
+        of_server
+            .map(|opening| opening.config as usize + 1)
+            .max()
+            .unwrap_or(0)
+    }
+
     /// How many spawns there have been.
     pub fn spawn_count(&self) -> Process {
         self.last_process
@@ -145,6 +158,8 @@ impl World {
             let text = text.or(panic.downcast_ref::<&str>().copied());
             self.violate("panic", text.unwrap_or("no message").into());
         }
+        // What came last is no part of the state, and would keep equal states apart.
+        self.checkers.ledger.input = Input::Routine;
         self.is_finished |= self.notes.violation.is_some();
         self.notes.violation.take().map_or(Ok(()), Err)
     }
