@@ -52,6 +52,10 @@ enum Command {
     },
 }
 
+/// A run is mostly small, short-lived allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run { seed, runs, out } => run(seed, runs, &out),

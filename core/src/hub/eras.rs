@@ -211,6 +211,7 @@ impl Hub {
     /// Takes a relayed client out of the stateless era, so that it can send `initialize`.
     pub(super) fn close_stateless(&mut self, id: ClientId, out: &mut Vec<Command>) {
         self.stand_up(id);
+        self.abandon_state(id, out);
         let client = self.client(id);
         client.luggage = None;
         client

@@ -391,6 +391,16 @@ impl Hub {
             .for_each(|relay| relay.state = state);
     }
 
+    /// The client leaves its process for another, which will not have what this one held.
+    pub(super) fn abandon_state(&mut self, id: ClientId, out: &mut Vec<Command>) {
+        if self
+            .relay(id)
+            .is_some_and(|relay| relay.state == State::Held)
+        {
+            self.set_state(id, State::Lost, out);
+        }
+    }
+
     pub(super) fn set_state(&mut self, id: ClientId, state: State, out: &mut Vec<Command>) {
         if self
             .relay(id)

@@ -192,10 +192,14 @@ impl Hub {
             for (id, summary) in self.pool.entries_of(name).zip(&mut server.entry_summary) {
                 let upstream = &self.upstreams[&id];
                 (summary.pid, summary.calls) = (upstream.pid, upstream.router.call_count());
-                let key = self.keys.get(upstream.key);
-                server
-                    .differ_in
-                    .extend(key.differences(first.get_or_insert(key)));
+                let first = *first.get_or_insert(upstream.key);
+                if first != upstream.key {
+                    server.differ_in.extend(
+                        self.keys
+                            .get(upstream.key)
+                            .differences(self.keys.get(first)),
+                    );
+                }
             }
         }
         for (name, _) in self

@@ -55,12 +55,13 @@ pub(crate) enum OtherCase {
     IsAmbiguous,
 }
 
-/// Go's rule for keys. Two letters outside ASCII have another case inside it.
-fn is_same_ignoring_case(name: &str, key: &str) -> bool {
-    if key.is_ascii() {
-        return name.eq_ignore_ascii_case(key);
+/// A raw key as Go compares it, but for ASCII case: two other letters have a case inside ASCII.
+fn folded(raw: &str) -> Cow<'_, str> {
+    if raw.bytes().all(|byte| byte.is_ascii() && byte != b'\\') {
+        return Cow::Borrowed(&raw[1..raw.len() - 1]);
     }
-    name.eq_ignore_ascii_case(&key.replace('\u{17f}', "s").replace('\u{212a}', "k"))
+    let key = string(raw).unwrap_or_default();
+    Cow::Owned(key.replace('\u{17f}', "s").replace('\u{212a}', "k"))
 }
 
 /// The raw values of the members called `names`, in one pass.
@@ -74,14 +75,18 @@ pub(crate) fn pick<'a, const N: usize>(
 ) -> Result<[Option<&'a str>; N], Unusable> {
     let mut values = [None; N];
     let mut is_ambiguous = false;
-    let visit = |key, value| {
-        let key = string(key).unwrap_or_default();
+    let visit = |raw, value| {
+        let key = folded(raw);
         if let Some(at) = names
             .iter()
-            .position(|name| is_same_ignoring_case(name, &key))
+            .position(|name| name.eq_ignore_ascii_case(&key))
         {
+            let is_exact = || {
+                matches!(key, Cow::Borrowed(key) if key == names[at])
+                    || string(raw).is_some_and(|key| key == names[at])
+            };
             is_ambiguous |= values[at].replace(value).is_some()
-                || other_case == OtherCase::IsAmbiguous && key != names[at];
+                || other_case == OtherCase::IsAmbiguous && !is_exact();
         }
     };
     members(object, visit).map_err(|_| Unusable::NotAnObject)?;

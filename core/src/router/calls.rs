@@ -154,15 +154,23 @@ impl Router {
     ) -> Result<(Frame, Call), Answer> {
         let [meta, name, task, task_id] =
             pick(Some(message.body()), ["_meta", "name", "task", "taskId"])?;
-        let [token, related, log_level, capabilities] = pick(
+        let [token, related, version, log_level, capabilities] = pick(
             meta,
             [
                 "progressToken",
                 RELATED_TASK,
+                meta::VERSION,
                 meta::LOG_LEVEL,
                 meta::CAPABILITIES,
             ],
         )?;
+        // A server with both eras might take it for the other one, and the process is shared.
+        if self.is_stateless() && version.is_none() {
+            return Err(invalid_params(format!(
+                "the request needs {} in its _meta, or a session opened by initialize",
+                meta::VERSION
+            )));
+        }
         let token = token.filter(|token| *token != "null");
         if token.is_some_and(|token| token.len() > RawId::MAX_LEN) {
             return Err(invalid_params(

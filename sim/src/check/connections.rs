@@ -1,7 +1,7 @@
 //! One live connection for a key, and each spawn closed once, as soon as it is lost.
 
 use mcpool_core::pool::ConnectionStatus;
-use mcpool_core::{Profile, Roots};
+use mcpool_core::{Era, Profile, Roots};
 
 use super::{Ledger, Verdict};
 use crate::action::{Config, Process, Scope, Server};
@@ -34,12 +34,16 @@ impl Checker {
                     !ledger.setup.has(Switch::Untrusted),
                     "p{process} was started in an untrusted workspace"
                 );
+                // A private client that has given up on one probe may cause another.
+                let probes_again =
+                    key.profile.era == Era::Stateless && self.unshared[server as usize] > 0;
                 // Behind a shim, a late answer changes the roots too, and a lobby changes its key.
                 let has_lobby = ledger.is_daemon() && key.profile.roots != Roots::Undeclared;
                 if ledger.setup.has(Switch::KillSwitch)
                     || config == Config::Http
                     || ledger.asks[server as usize]
                     || has_lobby
+                    || probes_again
                 {
                     return Ok(());
                 }

@@ -21,7 +21,9 @@ impl Checker {
     pub fn check(&mut self, ledger: &Ledger, fact: &Fact) -> Verdict {
         match *fact {
             Fact::ToolsChanged(process, version) => _ = self.versions.insert(process, version),
-            Fact::FilterChanged(client, _) | Fact::Left(client) => {
+            Fact::FilterChanged(client, _)
+            | Fact::Left(client)
+            | Fact::Sent(Tag { client, .. }, Kind::Initialize, _) => {
                 _ = self.believed.remove(&client)
             }
             Fact::Cancelled(tag) if ledger.request(tag).kind == Kind::List => {

@@ -10,6 +10,8 @@ use crate::fact::{Batched, Fact};
 pub(super) struct Checker {
     /// The process behind each private client's last result, unless an error has come since.
     relied_on: BTreeMap<Client, Process>,
+    /// Each client's latest request that failed. A result for an earlier one says nothing new.
+    failed: BTreeMap<Client, Option<usize>>,
 }
 
 impl Checker {
@@ -24,7 +26,12 @@ impl Checker {
         }
         if line.code.is_some() {
             self.relied_on.remove(&client);
-        } else if let Some(process) = line.by
+            self.failed.insert(client, line.answers());
+        } else if self
+            .failed
+            .get(&client)
+            .is_none_or(|failed| *failed < line.answers())
+            && let Some(process) = line.by
             && let Some(before) = self
                 .relied_on
                 .insert(client, process)
