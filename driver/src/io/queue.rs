@@ -124,7 +124,8 @@ mod tests {
     #[test]
     fn bytes_come_out_in_order_whatever_the_size_of_each_write() {
         for write_size in [1000, SHARED_FROM, 3 * SHARED_FROM + 1] {
-            let (mut queue, mut expected, mut written) = (WriteQueue::default(), vec![], vec![]);
+            let (mut queue, mut expected, mut written) =
+                (WriteQueue::default(), vec![], Vec::<u8>::new());
             let mut write = |queue: &mut WriteQueue| {
                 let all = queue.with_slices(|slices| {
                     slices
