@@ -256,7 +256,10 @@ mod tests {
         let large = "x".repeat(2 * MAX_FIELD_BYTES);
         parser.push(format!(": {large}").as_bytes());
         assert!(parser.line.len() <= MAX_FIELD_BYTES + 1);
-        parser.push(format!("\ndata: {{\"result\":\"{large}\",\"id\":7}}\n\n").as_bytes());
+        parser.push(
+            format!("\ndata: {{\"jsonrpc\":\"2.0\",\"result\":\"{large}\",\"id\":7}}\n\n")
+                .as_bytes(),
+        );
         parser.push(b"data: {\"jsonrpc\":\"2.0\",\"id\":8,\"result\":{}}\n\n");
         let [first, second] = [0, 1].map(|at| &parser.ready[at].data);
         let Incoming::Invalid(invalid) = first else {
