@@ -14,3 +14,7 @@ pub use mcpool_driver::api::*;
 pub fn builder() -> Builder {
     Builder::new(TokioRuntime::current())
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;
