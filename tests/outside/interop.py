@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import conformance
+import eras
 import remote
 from agents import Codex, configure_codex
 from installing import AGENTS, install_and_uninstall
@@ -101,9 +102,10 @@ async def codex(scratch: Scratch) -> None:
         """,
     )
     app = await Codex.start(scratch)
-    for thread in [await app.thread() for _ in range(2)]:
+    for thread in [await app.thread() for _ in range(3)]:
         assert await app.call(thread, "everything", "echo", message=thread) == f"Echo: {thread}"
-    scratch.expect_sharing(EVERYTHING, [2])
+    # Only the first thread declares the `codex/connection-lease` extension, and capabilities are in the key.
+    scratch.expect_sharing(EVERYTHING, [1, 2])
 
 
 def checks() -> dict[str, Check]:
@@ -114,10 +116,10 @@ def checks() -> dict[str, Check]:
         found[f"{client}: two sessions share mcp-server-time"] = partial(time, client)
         for capability in ("elicitation", "sampling"):
             found[f"{client}: {capability} reaches its caller"] = partial(asking, capability, client)
-    found["codex: two threads share server-everything"] = codex
+    found["codex: threads that declare the same share server-everything"] = codex
     for agent in AGENTS:
         found[f"{agent}: connects through the pool after install"] = partial(install_and_uninstall, agent)
-    return found | conformance.checks() | remote.checks()
+    return found | conformance.checks() | eras.checks() | remote.checks()
 
 
 async def passes(name: str, check: Check) -> bool:
