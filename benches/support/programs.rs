@@ -22,13 +22,18 @@ impl Drop for Running {
     }
 }
 
-/// Builds the peers unless they are there already.
-pub fn install_peers() -> Result<()> {
+/// Installs a group of outside software, unless it is there already.
+pub fn install(group: &str) -> Result<()> {
     let script = Path::new(REPOSITORY).join("tests/outside/install");
-    if !Command::new(script).arg("peers").status()?.success() {
-        return Err("the peers did not install; leave them out with --sides".into());
+    if !Command::new(script).arg(group).status()?.success() {
+        return Err(format!("`tests/outside/install {group}` failed").into());
     }
     Ok(())
+}
+
+/// Builds the peers unless they are there already.
+pub fn install_peers() -> Result<()> {
+    install("peers").map_err(|error| format!("{error}; leave the peers out with --sides").into())
 }
 
 /// The mcpool to time.
@@ -39,9 +44,13 @@ pub fn mcpool() -> Result<PathBuf> {
 
 /// One of an installed peer's programs.
 pub fn peer(package: &str, program: &str) -> PathBuf {
+    outside(package).join("bin").join(program)
+}
+
+/// A path among the installed outside software.
+pub fn outside(path: &str) -> PathBuf {
     let outside = env::var_os("MCPOOL_OUTSIDE").unwrap_or_else(|| ".outside".into());
-    let folder = Path::new(REPOSITORY).join(outside).join(package);
-    folder.join("bin").join(program)
+    Path::new(REPOSITORY).join(outside).join(path)
 }
 
 /// A command that runs in a scratch home, with nothing else in its environment.
