@@ -104,8 +104,9 @@ async def codex(scratch: Scratch) -> None:
     app = await Codex.start(scratch)
     for thread in [await app.thread() for _ in range(3)]:
         assert await app.call(thread, "everything", "echo", message=thread) == f"Echo: {thread}"
-    # Only the first thread declares the `codex/connection-lease` extension, and capabilities are in the key.
-    scratch.expect_sharing(EVERYTHING, [1, 2])
+    # Codex does not always declare its `codex/connection-lease` extension, and capabilities are in the key.
+    [server] = json.loads(scratch.mcpool("status", "--json"))["byName"].values()
+    scratch.expect_sharing(EVERYTHING, [1, 2] if server.get("differIn") == ["client capabilities"] else [3])
 
 
 def checks() -> dict[str, Check]:
