@@ -143,12 +143,19 @@ impl StdioConnector {
         });
         let engine = link.engine().clone();
         let read = self.serve(async move {
-            read_lines(&*stdout, max_bytes, |lines| {
+            let read = read_lines(&*stdout, max_bytes, |lines| {
                 engine.with(|state| {
                     lines.for_each(|line| state.step(Event::FromServer(spawn, line)))
                 });
+            });
+            read.await.inspect_err(|error| {
+                if error.kind() == io::ErrorKind::InvalidData {
+                    let why = format!(
+                        "the server wrote {error}. Each message must end with a line break"
+                    );
+                    engine.step(Event::Lost(spawn, Cause::Transport(why)));
+                }
             })
-            .await
         });
         let engine = link.engine().clone();
         let drain = self.serve(async move {

@@ -11,6 +11,9 @@ use super::skim::Skimmer;
 use crate::CallError;
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+/// A line is taken to be endless once it is this many times the limit, and `MIN_ENDLESS` bytes.
+const ENDLESS_FACTOR: usize = 16;
+const MIN_ENDLESS: usize = 64 << 20;
 
 /// Reads newline-delimited JSON-RPC. Between lines it holds no buffer.
 #[derive(Clone, Debug, Hash)]
@@ -19,6 +22,8 @@ pub struct Framer {
     partial: Vec<u8>,
     /// A line that passed the limit: its size so far, and what is known of it.
     oversize: Option<Box<(usize, Skimmer)>>,
+    /// The current line has been refused without waiting for its end.
+    is_endless: bool,
 }
 
 impl Framer {
@@ -31,10 +36,13 @@ impl Framer {
             limit: limit.min(Self::MAX_LIMIT),
             partial: Vec::new(),
             oversize: None,
+            is_endless: false,
         }
     }
 
     /// Takes the next bytes, and calls `emit` for each line that they complete.
+    ///
+    /// A line that seems endless is refused at once, and the rest of it is skipped.
     pub fn push(&mut self, mut bytes: &[u8], mut emit: impl FnMut(Incoming)) {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
             self.append(&bytes[..end]);
@@ -42,10 +50,21 @@ impl Framer {
             bytes = &bytes[end + 1..];
         }
         self.append(bytes);
+        let endless = self.limit.saturating_mul(ENDLESS_FACTOR).max(MIN_ENDLESS);
+        if self.oversize.as_ref().is_some_and(|it| it.0 >= endless) {
+            self.finish(emit);
+            self.is_endless = true;
+        }
+    }
+
+    /// Whether the current line is so far over the limit that its end is no longer waited for.
+    pub fn is_endless(&self) -> bool {
+        self.is_endless
     }
 
     /// Ends the current line. Call it at the end of input, for a last line with no line break.
     pub fn finish(&mut self, mut emit: impl FnMut(Incoming)) {
+        self.is_endless = false;
         if let Some(oversize) = self.oversize.take() {
             let (size, skimmer) = *oversize;
             let error = CallError::TooLarge {
@@ -65,6 +84,9 @@ impl Framer {
     }
 
     fn append(&mut self, bytes: &[u8]) {
+        if self.is_endless {
+            return;
+        }
         if self.oversize.is_none() && self.partial.len() + bytes.len() > self.limit {
             let mut skimmer = Skimmer::default();
             skimmer.feed(&self.partial);

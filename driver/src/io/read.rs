@@ -57,6 +57,8 @@ pub async fn read_chunks(
 }
 
 /// Calls `take` with the lines of each read, until the stream ends.
+///
+/// An endless line is an error of the kind `InvalidData`, as nothing can follow it.
 pub async fn read_lines(
     stream: &dyn Stream,
     max_bytes: usize,
@@ -70,9 +72,16 @@ pub async fn read_lines(
             take(lines.drain(..));
             lines.shrink_to(4);
         }
-        ControlFlow::Continue(())
+        match framer.is_endless() {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        }
     })
     .await;
+    if framer.is_endless() {
+        let why = format!("a line that does not end, far over the limit of {max_bytes} bytes");
+        return Err(io::Error::new(io::ErrorKind::InvalidData, why));
+    }
     framer.finish(|line| lines.push(line));
     take(lines.drain(..));
     result
