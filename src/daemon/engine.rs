@@ -6,11 +6,12 @@ use std::time::Duration;
 use mcpool_core::hub;
 use mcpool_core::pool::BudgetEvent;
 use mcpool_driver::engine::{Engine, Report};
-use mcpool_driver::process::Keeper;
+use mcpool_driver::process::{Keeper, release_free_memory};
 use mcpool_driver::remote::RemoteConnector;
 use mcpool_driver::{Runtime, StdioConnector};
 use mcpool_smol::SmolRuntime;
-use smol::Executor;
+use smol::channel::{Receiver, bounded};
+use smol::{Executor, Timer};
 
 use crate::home::Home;
 use crate::logs::LogWriter;
@@ -23,6 +24,8 @@ pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 pub const FAREWELL: Duration = Duration::from_millis(500);
 /// How many of the pool's latest events `mcpool trace` can show.
 const RECORDED_EVENTS: usize = 1024;
+/// How long after a burst its memory is given back: between once and twice this.
+const QUIET: Duration = Duration::from_secs(1);
 
 /// The home's log files, or stderr.
 #[derive(Clone)]
@@ -84,6 +87,8 @@ pub fn build_engine(
         tokens: (home.cloned().or_else(|| Home::locate().ok())).map(|home| remote::tokens(&home)),
     };
     let home = home.cloned();
+    let (freeing, bursts) = bounded(1);
+    executor.spawn(release_memory_after(bursts)).detach();
     let observe = move |report| match report {
         Report::Log(line) => log.write(Some(&line.server), Some(line.entry_index), &line.text),
         Report::Budget(event) => log.write(None, None, &describe(&event)),
@@ -98,9 +103,21 @@ pub fn build_engine(
             }
         }
         Report::Idle => on_idle(),
+        // One that is waiting says enough.
+        Report::Freeing => drop(freeing.try_send(())),
         _ => {}
     };
     Engine::new(runtime, options, connector, observe)
+}
+
+/// It waits for the end of a burst, during which the memory would only be asked for again.
+async fn release_memory_after(bursts: Receiver<()>) {
+    while bursts.recv().await.is_ok() {
+        Timer::after(QUIET).await;
+        if bursts.is_empty() {
+            release_free_memory();
+        }
+    }
 }
 
 fn describe(event: &BudgetEvent) -> String {

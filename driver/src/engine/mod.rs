@@ -54,6 +54,8 @@ pub enum Report {
     Log(Log),
     /// There is no client, entry or failed start left.
     Idle,
+    /// A large message is passing, or a connection has ended, so much memory may soon be free.
+    Freeing,
 }
 
 /// A running hub. When the last handle is dropped, its servers are closed.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_channel::{Receiver, Sender, bounded};
 use foldhash::HashMap;
 use mcpool_core::hub::{Command, Event, Hub, RestartResult};
+use mcpool_core::message::{Incoming, Invalid, Message};
 use mcpool_core::pool::DrainReport;
 use mcpool_core::{ClientId, Name, SessionId, SpawnId, Ticket, Time};
 
@@ -13,6 +14,9 @@ use super::link::{self, Controls};
 use super::timer::Timer;
 use super::{Connector, Port, Report, WeakEngine};
 use crate::Task;
+
+/// A message or a backlog of this size leaves memory that is worth giving back.
+const LARGE: usize = 64 << 10;
 
 /// The engine, locked.
 pub struct State {
@@ -95,6 +99,9 @@ impl State {
         if let Event::Close(client) = &event {
             self.ports.remove(client);
         }
+        if frees_much(&event) {
+            (self.observe)(Report::Freeing);
+        }
         let mut commands = take(&mut self.commands);
         self.hub.step(self.now, event, &mut commands);
         commands
@@ -166,6 +173,27 @@ impl State {
         }
         take(&mut self.tasks)
     }
+}
+
+fn frees_much(event: &Event) -> bool {
+    let size = |message: Result<&Message, &Invalid>| match message {
+        Ok(message) => message.text().as_bytes().len(),
+        // It was too large to keep.
+        Err(invalid) if invalid.bytes.is_empty() => LARGE,
+        Err(invalid) => invalid.bytes.len(),
+    };
+    let bytes = match event {
+        Event::FromClient(_, line) | Event::FromServer(_, line) => match line {
+            Incoming::One(message) => size(Ok(message)),
+            Incoming::Invalid(invalid) => size(Err(invalid)),
+            Incoming::Batch(items) => items.iter().map(Result::as_ref).map(size).sum(),
+        },
+        Event::ClientBacklog(_, bytes) | Event::ServerBacklog(_, bytes) => *bytes,
+        // Whatever waited for it goes too.
+        Event::CloseSession(_) | Event::Gone(_) => return true,
+        _ => return false,
+    };
+    bytes >= LARGE
 }
 
 fn answer<T>(caller: Option<Sender<T>>, result: T) {
