@@ -32,6 +32,8 @@ const FLOODED_TEXT_BYTES: usize = 512;
 pub struct LogWriter {
     folder: PathBuf,
     open: BTreeMap<String, OpenLog>,
+    /// How many texts could not be written since the last note of it, and why the first was not.
+    lost: Option<(u64, io::Error)>,
 }
 
 struct OpenLog {
@@ -46,15 +48,24 @@ impl LogWriter {
         Self {
             folder: home.logs_dir(),
             open: BTreeMap::new(),
+            lost: None,
         }
     }
 
     /// Logs one or more lines, which must be free of secrets, for `server` or else for the pool.
     ///
     /// Only the end of a long text is kept, with a note of how much is missing. What cannot be
-    /// written is lost: a full disk must not disturb the sessions.
+    /// written is lost: a full disk must not disturb the sessions. The pool's log says so once
+    /// writing works again.
     pub fn write(&mut self, server: Option<&str>, entry_index: Option<u32>, text: &str) {
-        let _ = self.try_write(server, entry_index, text);
+        if let Err(error) = self.try_write(server, entry_index, text) {
+            self.lost.get_or_insert((0, error)).0 += 1;
+        } else if let Some((count, error)) = &self.lost {
+            let note = format!("log entries were lost, {count} in all: {error}");
+            if self.try_write(None, None, &note).is_ok() {
+                self.lost = None;
+            }
+        }
     }
 
     fn try_write(
