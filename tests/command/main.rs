@@ -11,6 +11,7 @@ mod cleanup;
 mod configs;
 mod crashes;
 mod demo;
+mod exhaustion;
 mod fixture_itself;
 mod installing;
 mod isolation;
@@ -44,6 +45,7 @@ fn main() -> std::process::ExitCode {
             configs::tests,
             crashes::tests,
             demo::tests,
+            exhaustion::tests,
             fixture_itself::tests,
             installing::tests,
             isolation::tests,
