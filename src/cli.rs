@@ -26,12 +26,14 @@ pub struct Cli {
 pub enum Command {
     /// Stand in for a server's command, and share its process with other sessions
     Run(Run),
-    /// Show the servers that are running, and who uses them
+    /// Show each server's sessions, state, calls and memory, and what the pool saves
     Status {
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
+    /// Watch the same live, with restart and logs at a key
+    Top,
     /// Restart a server. Its sessions stay
     Restart {
         /// The server's name, as `status` shows it
@@ -86,6 +88,11 @@ pub enum Command {
         /// Your own server's command, in place of the built-in server
         #[arg(last = true)]
         command: Vec<OsString>,
+    },
+    /// Print a shell's completion script
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
     },
     #[command(hide = true)]
     DemoServer,

@@ -3,10 +3,14 @@
 //! A shim and a daemon of different releases may meet, so fields are only ever added, and a
 //! change that the other side must understand raises [`VERSION`].
 
+use std::collections::BTreeMap;
+
 use mcpool_core::hub::{RestartResult, Resume, Sharing};
 use mcpool_core::pool::{Budget, DrainReport, Snapshot};
 use mcpool_core::{Launch, Name};
 use serde::{Deserialize, Serialize};
+
+use crate::usage::Usage;
 
 pub const VERSION: u32 = 1;
 
@@ -60,7 +64,7 @@ pub enum Response {
     },
 }
 
-/// What `mcpool status --json` prints.
+/// What the daemon knows of what `mcpool status` shows.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Status {
     #[serde(flatten)]
@@ -68,12 +72,25 @@ pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<Budget>,
     pub daemon: Option<Daemon>,
+    #[serde(default)]
+    pub notes: Notes,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Daemon {
     pub pid: u32,
     pub version: String,
+}
+
+/// What only the daemon can tell about the cost of things.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Notes {
+    pub uptime_ms: u64,
+    /// The process id of each session's shim.
+    pub shims: Vec<u32>,
+    /// What each entry used when it was last parked, by name and index.
+    pub parked: BTreeMap<Name, Vec<(u32, Usage)>>,
 }
 
 /// `value` as one line.

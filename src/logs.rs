@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use reader::show;
+pub use reader::{Reader, show};
 pub use writer::LogWriter;
 
 const VERSION: u32 = 1;

@@ -19,18 +19,19 @@ mod settings;
 mod sharing;
 mod shim;
 mod terminal;
+mod top;
+mod usage;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
 
-use crate::cli::{Cli, Command};
+use crate::cli::Command;
 use crate::home::Home;
 
 fn main() -> ExitCode {
     mcpool_driver::process::run_keeper_if_asked();
-    run(Cli::parse().command).unwrap_or_else(|error| {
+    run(console::parse_arguments()).unwrap_or_else(|error| {
         terminal::complain(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
@@ -41,6 +42,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Run(run) => shim::run(run)?,
         Command::Status { json } => console::status(json)?,
         Command::Restart { name, entry, json } => return console::restart(&name, entry, json),
+        Command::Top => top::run()?,
+        Command::Completions { shell } => console::completions(shell)?,
         Command::Trace => console::trace()?,
         Command::Login(options) => login::run(&options)?,
         Command::Stop => console::stop()?,

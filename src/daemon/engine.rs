@@ -56,13 +56,14 @@ impl Journal {
     }
 }
 
-/// With no `home`, it stores only tokens. `on_idle` is called under the engine's lock.
+/// With no `home`, it stores only tokens. `observe` gets the reports that are not for the log or
+/// the home, under the engine's lock.
 pub fn build_engine(
     executor: &Arc<Executor<'static>>,
     settings: &Settings,
     home: Option<&Home>,
     log: Journal,
-    on_idle: impl Fn() + Send + 'static,
+    observe: impl Fn(Report) + Send + 'static,
 ) -> Engine {
     let runtime: Arc<dyn Runtime> = Arc::new(SmolRuntime::on(executor.clone()));
     let options = hub::Options {
@@ -102,10 +103,9 @@ pub fn build_engine(
                 );
             }
         }
-        Report::Idle => on_idle(),
         // One that is waiting says enough.
         Report::Freeing => drop(freeing.try_send(())),
-        _ => {}
+        other => observe(other),
     };
     Engine::new(runtime, options, connector, observe)
 }

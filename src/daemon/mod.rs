@@ -1,6 +1,7 @@
 //! The daemon: one pool for each home, on one thread, for as long as it has something to do.
 
 mod engine;
+mod ledger;
 pub mod lock;
 mod service;
 mod session;
@@ -8,7 +9,7 @@ mod session;
 use std::fs::{self, File};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use async_signal::{Signal, Signals};
@@ -83,6 +84,7 @@ async fn serve(
     mut signals: Signals,
 ) {
     let mut _accepting = service.executor.spawn(accept(service.clone(), listener));
+    let mut last_used = Instant::now();
     loop {
         let signalled = async {
             match signals.next().await {
@@ -94,11 +96,11 @@ async fn serve(
             if !service.is_idle() {
                 std::future::pending::<()>().await;
             }
-            Timer::after(LINGER).await;
+            Timer::at(last_used + LINGER).await;
             if service.is_idle() {
                 Wish::Stop
             } else {
-                Wish::Reconsider
+                Wish::Recheck
             }
         };
         match service.next_wish().or(signalled).or(expired).await {
@@ -110,7 +112,8 @@ async fn serve(
                 }
                 Err(error) => service.log(&format!("{error:#}")),
             },
-            Wish::Listen | Wish::Reconsider => {}
+            Wish::Reconsider => last_used = Instant::now(),
+            Wish::Listen | Wish::Recheck => {}
         }
     }
     service.shut_down().await;

@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use mcpool_driver::Stream;
-use mcpool_driver::engine::Engine;
+use mcpool_driver::engine::{Engine, Report};
 use mcpool_driver::io::read_chunks;
 use serde_json::value::RawValue;
 use smol::channel::{Receiver, Sender, unbounded};
 use smol::future::{FutureExt, poll_fn};
 use smol::{Executor, Timer};
 
+use super::ledger::Ledger;
 use super::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine, session};
 use crate::control::{self, Daemon, Envelope, Request, Response, Status, VERSION};
 use crate::home::Home;
@@ -30,6 +31,8 @@ const MAX_REQUEST_BYTES: usize = 256 << 20;
 pub(super) enum Wish {
     /// Look again at whether there is anything left to do.
     Reconsider,
+    /// The same after a connection that was no session, which is no reason to stay longer.
+    Recheck,
     Listen,
     Stop,
 }
@@ -39,6 +42,7 @@ pub(super) struct Service {
     engine: Engine,
     settings: Settings,
     journal: Journal,
+    ledger: Arc<Ledger>,
     connections: AtomicUsize,
     wishes: (Sender<Wish>, Receiver<Wish>),
 }
@@ -53,13 +57,25 @@ impl Service {
         let journal = home.map_or(Journal::stderr(), Journal::in_home);
         let wishes = unbounded();
         let wish = wishes.0.clone();
-        let on_idle = move || drop(wish.try_send(Wish::Reconsider));
-        let engine = build_engine(executor, &settings, home, journal.clone(), on_idle);
+        let (parking, parked) = unbounded();
+        let observe = move |report| match report {
+            Report::Idle => drop(wish.try_send(Wish::Reconsider)),
+            Report::Parking(server) => drop(parking.try_send(server)),
+            _ => {}
+        };
+        let engine = build_engine(executor, &settings, home, journal.clone(), observe);
+        let ledger = Arc::new(Ledger::new());
+        // Nobody can ask a pool with no home for its status.
+        if home.is_some() {
+            let weighing = ledger.clone().weigh(parked, engine.downgrade());
+            executor.spawn(weighing).detach();
+        }
         Arc::new(Self {
             executor: executor.clone(),
             engine,
             settings,
             journal,
+            ledger,
             connections: AtomicUsize::new(0),
             wishes,
         })
@@ -108,11 +124,18 @@ impl Service {
             true => sandbox::check_peer(&socket),
             false => sandbox::check_peer_and_confinement(&socket),
         };
+        let peer = self.ledger.peer(&socket);
+        let mut afterwards = Wish::Recheck;
         match self.engine.runtime().adopt(socket.into()) {
             Ok(stream) => {
                 let served = async {
                     is_trusted?;
-                    self.answer(read_request(&*stream).await?, &stream).await
+                    let request = read_request(&*stream).await?;
+                    let _shim = matches!(request, Some(Request::Run(_))).then(|| {
+                        afterwards = Wish::Reconsider;
+                        peer.count_as_shim()
+                    });
+                    self.answer(request, &stream).await
                 };
                 let response = served.await.unwrap_or_else(|error| {
                     self.log(&format!("refused a connection: {error:#}"));
@@ -125,7 +148,7 @@ impl Service {
             Err(error) => self.log(&format!("cannot serve a connection: {error}")),
         }
         self.connections.fetch_sub(1, Ordering::Relaxed);
-        self.wish(Wish::Reconsider);
+        self.wish(afterwards);
     }
 
     async fn answer(
@@ -152,6 +175,7 @@ impl Service {
                     pool: hub.snapshot(),
                     budget,
                     daemon: Some(daemon),
+                    notes: self.ledger.notes(),
                 })
             }),
             Request::Restart { name, entry } => {

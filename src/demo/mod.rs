@@ -17,6 +17,7 @@ use smol::future::FutureExt;
 use smol::process::{Command, Stdio};
 use smol::stream::StreamExt;
 
+use crate::console::Progress;
 use crate::home::Home;
 use crate::sharing::{self, PlanError, Request, Surroundings};
 use crate::terminal::printable;
@@ -157,7 +158,9 @@ impl Demo {
             "without the pool"
         };
         let mut starts = Vec::new();
+        let progress = Progress::begin("Starting");
         for number in 1..=sessions {
+            progress.say(&format!("Starting session {number} of {sessions} {side}"));
             let mut command = if pooled {
                 self.mcpool()
             } else {
@@ -222,6 +225,7 @@ impl Demo {
     }
 
     async fn close_sessions(&mut self) {
+        let _progress = Progress::begin("Closing the sessions");
         session::close_all(&mut self.open).await;
     }
 

@@ -55,7 +55,8 @@ pub fn show(home: &Home, name: Option<&str>, follow: bool) -> Result<(), ShowErr
     }
 }
 
-pub(super) struct Reader {
+/// Follows one log, or all.
+pub struct Reader {
     folder: PathBuf,
     /// The one log to show, if not all.
     only: Option<PathBuf>,
@@ -63,7 +64,8 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn new(home: &Home, name: Option<&str>) -> Result<Self, ShowError> {
+    /// Begins at the oldest line that is kept.
+    pub fn new(home: &Home, name: Option<&str>) -> Result<Self, ShowError> {
         let folder = home.logs_dir();
         let only = name.map(|name| folder.join(file_name(Some(name))));
         if let (Some(name), Some(path)) = (name, &only)
@@ -87,7 +89,7 @@ impl Reader {
     }
 
     /// Prints the whole lines that were logged since the last call.
-    pub(super) fn print_new(&mut self, out: &mut impl Write) -> io::Result<()> {
+    pub fn print_new(&mut self, out: &mut impl Write) -> io::Result<()> {
         let paths = match &self.only {
             Some(path) => vec![path.clone()],
             None => current_files(&self.folder),

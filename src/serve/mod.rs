@@ -83,7 +83,7 @@ pub fn run(options: Options) -> Result<()> {
     }
 
     let executor = Arc::new(Executor::new());
-    let engine = build_engine(&executor, &settings, Some(&home), Journal::stderr(), || {});
+    let engine = build_engine(&executor, &settings, Some(&home), Journal::stderr(), drop);
     let limits = front::Options {
         max_guests: options.max_sessions as usize,
         idle: Duration::from_millis(options.session_idle_ms),

@@ -27,6 +27,7 @@ mod probing;
 mod roots;
 mod sandbox;
 mod secrets;
+mod seeing;
 mod settings;
 mod sharing;
 mod shim;
@@ -60,6 +61,7 @@ fn main() -> std::process::ExitCode {
             roots::tests,
             sandbox::tests,
             secrets::tests,
+            seeing::tests,
             settings::tests,
             sharing::tests,
             shim::tests,

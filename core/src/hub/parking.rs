@@ -6,9 +6,16 @@ use alloc::vec::Vec;
 use super::{Command, Hub};
 use crate::pool::{Acquire, EntryInfo};
 use crate::router::{self, Memory};
-use crate::{ClientId, EntryId, KeyId, LeaseId, Roots};
+use crate::{ClientId, EntryId, KeyId, LeaseId, Roots, SpawnId};
 
 impl Hub {
+    /// The entry and process id of a spawn that is being closed in order to park its server.
+    pub fn parking(&self, spawn: SpawnId) -> Option<(&EntryInfo, u32)> {
+        let upstream = &self.upstreams[self.spawns.get(&spawn)?];
+        let pid = upstream.pid.filter(|_| upstream.router.is_parked())?;
+        Some((&upstream.info, pid))
+    }
+
     /// The parked entries that describe the client's server, though their roots may be others.
     pub(super) fn parked_kin(&self, id: ClientId) -> impl Iterator<Item = EntryId> {
         let client = &self.clients[&id];

@@ -32,7 +32,7 @@ pub struct Link {
 /// The engine's side of a [`Link`]. Dropping it closes the connection.
 pub(super) struct Controls {
     outbound: Outbound,
-    close: Sender<()>,
+    close: Option<Sender<()>>,
     kill: Sender<()>,
 }
 
@@ -55,7 +55,7 @@ pub(super) fn connect(
     (
         Controls {
             outbound,
-            close,
+            close: Some(close),
             kill,
         },
         task,
@@ -67,8 +67,9 @@ impl Controls {
         (self.outbound)(frame);
     }
 
-    pub(super) fn close(&mut self) {
-        self.close.close();
+    /// The connection closes when the result is dropped.
+    pub(super) fn close(&mut self) -> Option<Sender<()>> {
+        self.close.take()
     }
 
     pub(super) fn kill(&mut self) {

@@ -52,10 +52,25 @@ pub enum Report {
     Askers(std::collections::BTreeSet<Name>),
     /// Text for the log.
     Log(Log),
+    /// A server is being parked.
+    Parking(Parking),
     /// There is no client, entry or failed start left.
     Idle,
     /// A large message is passing, or a connection has ended, so much memory may soon be free.
     Freeing,
+}
+
+/// A server that is being parked. Its process is closed when this is dropped, so a host can take
+/// a last look at it.
+#[derive(Debug)]
+pub struct Parking {
+    /// The server's name.
+    pub server: Name,
+    /// The entry's index.
+    pub entry_index: u32,
+    /// The server's process id.
+    pub pid: u32,
+    _delay: async_channel::Sender<()>,
 }
 
 /// A running hub. When the last handle is dropped, its servers are closed.

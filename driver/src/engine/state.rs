@@ -12,7 +12,7 @@ use mcpool_core::{ClientId, Name, SessionId, SpawnId, Ticket, Time};
 
 use super::link::{self, Controls};
 use super::timer::Timer;
-use super::{Connector, Port, Report, WeakEngine};
+use super::{Connector, Parking, Port, Report, WeakEngine};
 use crate::Task;
 
 /// A message or a backlog of this size leaves memory that is worth giving back.
@@ -134,7 +134,7 @@ impl State {
                 self.tasks.push(task);
             }
             Command::ToServer(spawn, frame) => self.link(spawn, |link| link.send(frame)),
-            Command::Close(spawn) => self.link(spawn, Controls::close),
+            Command::Close(spawn) => self.close(spawn),
             Command::Kill(spawn) => self.link(spawn, Controls::kill),
             Command::ToClient(client, delivery) => self.port(client, |port| port.deliver(delivery)),
             Command::Remember(client, resume) => self.port(client, |port| port.remember(resume)),
@@ -150,6 +150,19 @@ impl State {
             Command::Log(log) => (self.observe)(Report::Log(log)),
             Command::Restarted(ticket, result) => answer(self.restarts.remove(&ticket), result),
             Command::Drained(ticket, report) => answer(self.drains.remove(&ticket), report),
+        }
+    }
+
+    fn close(&mut self, spawn: SpawnId) {
+        if let Some(delay) = self.links.get_mut(&spawn).and_then(Controls::close)
+            && let Some((entry, pid)) = self.hub.parking(spawn)
+        {
+            (self.observe)(Report::Parking(Parking {
+                server: entry.name.clone(),
+                entry_index: entry.index,
+                pid,
+                _delay: delay,
+            }));
         }
     }
 

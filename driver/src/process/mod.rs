@@ -33,7 +33,7 @@ pub use keeper::{Keeper, THIS_PROGRAM, run_keeper_if_asked};
 pub use pipes::Pipes;
 pub use recipe::Recipe;
 pub use sweep::SweepResult;
-pub use table::{ProcessInfo, ProcessTable, proportional_memory, tree_memory};
+pub use table::{Memory, ProcessInfo, ProcessTable, proportional_memory, tree_memory};
 
 pub use crate::sys::release_free_memory;
 

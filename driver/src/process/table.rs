@@ -136,12 +136,33 @@ impl ProcessTable {
     }
 }
 
-/// The proportional set size of `pid` in bytes: its private memory, and its share of the rest.
-/// `None` if it has ended or belongs to another user.
+/// What a process holds, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Memory {
+    /// Its proportional set size: its private memory, and its share of the rest.
+    pub proportional: u64,
+    /// The part of that which no file backs. A second copy of the program would need this again.
+    pub anonymous: u64,
+}
+
+impl Memory {
+    /// `None` if the process has ended or belongs to another user.
+    pub fn read(pid: u32) -> Option<Self> {
+        let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+        let bytes = |label| {
+            let field = rollup.lines().find_map(|line| line.strip_prefix(label))?;
+            Some(field.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+        };
+        Some(Self {
+            proportional: bytes("Pss:")?,
+            anonymous: bytes("Pss_Anon:").unwrap_or(0),
+        })
+    }
+}
+
+/// The [`Memory::proportional`] of `pid`.
 pub fn proportional_memory(pid: u32) -> Option<u64> {
-    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-    let field = rollup.lines().find_map(|line| line.strip_prefix("Pss:"))?;
-    Some(field.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+    Some(Memory::read(pid)?.proportional)
 }
 
 /// The [`proportional_memory`] of `root` and all its descendants.

@@ -2,6 +2,7 @@
 
 mod client;
 mod launch;
+mod terminal;
 mod wire;
 mod world;
 
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 
 pub use client::Client;
 pub use launch::Launch;
+pub use terminal::Terminal;
 pub use wire::Roots;
 pub use world::{MCPOOL, NAME, World};
 
