@@ -57,6 +57,15 @@ pub enum Command {
         #[arg(short, long)]
         follow: bool,
     },
+    /// Check the daemon, the settings and your clients' configs, and say what to do
+    Doctor {
+        /// Check this file, in place of your clients' own. It may be repeated
+        #[arg(long, value_name = "FILE")]
+        config: Vec<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the pool's latest events as a script for `mcpool-sim replay`. It holds no secret
     Trace,
     /// Offer the servers of a config file over HTTP, until SIGTERM or SIGINT

@@ -8,6 +8,7 @@ mod control;
 mod daemon;
 mod demo;
 mod dial;
+mod doctor;
 mod home;
 mod install;
 mod login;
@@ -42,6 +43,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Run(run) => shim::run(run)?,
         Command::Status { json } => console::status(json)?,
         Command::Restart { name, entry, json } => return console::restart(&name, entry, json),
+        Command::Doctor { config, json } => return doctor::run(&config, json),
         Command::Top => top::run()?,
         Command::Completions { shell } => console::completions(shell)?,
         Command::Trace => console::trace()?,

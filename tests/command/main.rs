@@ -11,6 +11,7 @@ mod cleanup;
 mod configs;
 mod crashes;
 mod demo;
+mod doctor;
 mod exhaustion;
 mod fixture_itself;
 mod installing;
@@ -47,6 +48,7 @@ fn main() -> std::process::ExitCode {
             crashes::tests,
             demo::tests,
             exhaustion::tests,
+            doctor::tests,
             fixture_itself::tests,
             installing::tests,
             isolation::tests,

@@ -168,7 +168,15 @@ fn progress_shows_on_a_terminal_and_is_wiped() {
 fn help_has_examples_and_a_wrong_command_line_exits_with_2() {
     let world = World::new();
     assert_contains(&world.run(&["--help"]), "Exit codes:");
-    for command in ["run", "status", "top", "restart", "logs", "completions"] {
+    for command in [
+        "run",
+        "status",
+        "top",
+        "restart",
+        "logs",
+        "doctor",
+        "completions",
+    ] {
         let help = world.run(&[command, "--help"]);
         assert_contains(&help, &format!("Examples:\n  mcpool {command}"));
         let output = world.attempt(&[command, "--no-such-flag"]);
