@@ -19,6 +19,7 @@ pub mod front;
 pub mod hub;
 mod ids;
 mod key;
+mod lazy;
 pub mod message;
 pub mod pool;
 pub mod router;

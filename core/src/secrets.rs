@@ -8,6 +8,7 @@ use core::cmp::Reverse;
 
 use memchr::memmem;
 
+use crate::message::json;
 use crate::{Launch, OsBytes};
 
 /// Shorter values, such as `1` or `true`, turn up in ordinary text all the time.
@@ -92,9 +93,13 @@ impl Secrets {
     fn add(&mut self, value: &str, label: &str) {
         for line in value.lines() {
             self.add_whole(line, label);
-            if let Some((_, token)) = line.split_once("Bearer ").or(line.split_once("Basic ")) {
-                self.add_whole(token, label);
+            for (_, rest) in ["Bearer ", "Basic "].into_iter().filter_map(|scheme| line.split_once(scheme)) {
+                self.add_whole(rest.split(['"', '\'', ',', ' ']).next().unwrap_or(rest), label);
             }
+            // Some servers take their headers as one JSON object.
+            let _ = json::members(line, |_, member| {
+                self.add_whole(&json::string(member).unwrap_or_default(), label);
+            });
             self.add_url_parts(line, label);
         }
     }
@@ -120,7 +125,10 @@ impl Secrets {
     fn add_whole(&mut self, value: &str, label: &str) {
         let value = value.trim();
         if value.len() >= SHORTEST {
-            self.0.push((value.into(), format!("${{{label}}}")));
+            let (quoted, shown) = (json::quote(value), format!("${{{label}}}"));
+            let escaped = &quoted[1..quoted.len() - 1];
+            self.0.extend((escaped != value).then(|| (escaped.into(), shown.clone())));
+            self.0.push((value.into(), shown));
         }
     }
 
@@ -164,5 +172,15 @@ mod tests {
             secrets.redact("/home/me/s.js k-123456 hunter22 second-line"),
             "/home/me/s.js ${argument} ${argument} ${PEM}"
         );
+    }
+
+    #[test]
+    fn hides_values_inside_json_and_values_that_are_printed_as_json() {
+        let mut config = ServerConfig::stdio("node", ["server.js"]);
+        let headers = r#"{"Authorization": "Bearer ntn_123456", "X-Key": "key-654321"}"#;
+        config.env.insert("HEADERS".into(), headers.into());
+        config.env.insert("PASSWORD".into(), r#"hun"ter22"#.into());
+        let secrets = Secrets::of(&config.split().0, &[]);
+        assert_eq!(secrets.redact(r#"ntn_123456 key-654321 hun\"ter22"#), "${HEADERS} ${HEADERS} ${PASSWORD}");
     }
 }

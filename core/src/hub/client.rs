@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::mem::take;
+use core::ops::{Deref, DerefMut};
 use core::time::Duration;
 
 use super::delivery::Batch;
@@ -11,6 +12,7 @@ use super::eras::fall_back;
 use super::handshake::Relay;
 use super::seating::Seat;
 use super::{Command, Hub, Open, Role, Sharing};
+use crate::lazy::{Empty, Lazy};
 use crate::message::{Answer, Incoming, Invalid, Kind, Message};
 use crate::router::{self, DISCOVER, Interests, Memory};
 use crate::{
@@ -30,22 +32,36 @@ pub(super) struct Client {
     /// Where its messages go.
     pub(super) seat: Option<Seat>,
     pub(super) acquiring: Option<LeaseId>,
+    pub(super) has_changed_era: bool,
+    activity: Lazy<Activity>,
+    /// `None` for a hosted client.
+    pub(super) relay: Option<Box<Relay>>,
+}
+
+/// What a client has once it has sent something, or has moved.
+#[derive(Clone, Default, Hash)]
+pub(super) struct Activity {
     /// Seats that it has moved away from, kept while it has calls or tasks there.
     pub(super) former: Vec<Seat>,
     /// What it takes to its next seat.
     pub(super) luggage: Option<Box<Interests>>,
     /// What its entry is answered from, if that entry begins parked.
     pub(super) inheritance: Option<Box<Memory>>,
-    pub(super) has_changed_era: bool,
     /// Messages that wait for a seat.
     held: VecDeque<Message>,
     held_bytes: usize,
     /// Requests that have been neither answered nor cancelled.
     pub(super) open_requests: usize,
     pub(super) batches: Vec<Batch>,
-    /// `None` for a hosted client.
-    pub(super) relay: Option<Box<Relay>>,
 }
+
+impl Empty for Activity {
+    const EMPTY: &Self = &Self { former: Vec::new(), luggage: None, inheritance: None, held: VecDeque::new(), held_bytes: 0, open_requests: 0, batches: Vec::new() };
+}
+
+impl Deref for Client { type Target = Activity; fn deref(&self) -> &Activity { &self.activity } }
+
+impl DerefMut for Client { fn deref_mut(&mut self) -> &mut Activity { &mut self.activity } }
 
 impl Client {
     pub(super) fn seats(&self) -> impl Iterator<Item = Seat> {
@@ -128,14 +144,7 @@ impl Hub {
             start_timeout,
             seat: None,
             acquiring: None,
-            former: Vec::new(),
-            luggage: None,
-            inheritance: None,
-            has_changed_era: false,
-            held: VecDeque::new(),
-            held_bytes: 0,
-            open_requests: 0,
-            batches: Vec::new(),
+            has_changed_era: false, activity: Lazy::default(),
             relay,
         };
         self.clients.insert(id, client);
@@ -371,8 +380,7 @@ impl Hub {
             self.remove_client(id, None, out);
             return out.push(Command::Ended(id, AcquireError::SessionClosed));
         }
-        while self.client(id).is_running()
-            && let Some(message) = self.client(id).held.pop_front()
+        while self.client(id).is_running() && !self.client(id).held.is_empty() && let Some(message) = self.client(id).held.pop_front()
         {
             let (size, later) = (message.text().len(), self.client(id).held.len());
             if let Some(message) = self.forward(id, message, out) {
@@ -415,6 +423,7 @@ impl Hub {
 
     pub(super) fn fail_held(&mut self, id: ClientId, error: &CallError, out: &mut Vec<Command>) {
         let client = self.client(id);
+        if client.held.is_empty() { return; }
         client.held_bytes = 0;
         for message in take(&mut client.held) {
             self.fail(id, &message, error.clone(), out);

@@ -97,8 +97,7 @@ impl Skimmer {
         Invalid {
             error,
             id,
-            is_reply,
-            bytes: Bytes::new(),
+            is_reply, has_method: self.has_method, bytes: Bytes::new(),
         }
     }
 }

@@ -44,12 +44,7 @@ impl Router {
 
     /// Whoever waits for a line that cannot be forwarded gets an error, and does not hang.
     fn route_invalid(&mut self, invalid: Invalid, out: &mut Vec<Command>) {
-        let Invalid {
-            error,
-            id,
-            is_reply,
-            bytes,
-        } = invalid;
+        let Invalid { error, id, has_method, bytes, .. } = invalid;
         let shown = if bytes.is_empty() {
             error.to_string()
         } else {
@@ -58,7 +53,8 @@ impl Router {
         out.push(Command::Unrouted(shown.into()));
         let is_too_large = matches!(error, CallError::TooLarge { .. });
         match id {
-            Some(id) if is_reply => {
+            // JavaScript writes a reply with no result at all for `undefined`.
+ Some(id) if !has_method => {
                 let error = if is_too_large {
                     error
                 } else {
@@ -82,7 +78,7 @@ impl Router {
         let Some(fate) = self.sent.remove(&upstream) else {
             return self.end_listen(upstream, outcome, out);
         };
-        self.heard_reply(upstream);
+        self.heard_reply(upstream); self.roots.heard_reply(upstream, self.now);
         self.eliminate(upstream, &outcome, out);
         match fate {
             Fate::Forward(call) => {
@@ -108,8 +104,7 @@ impl Router {
                     self.confirm_subscription(&uri);
                 }
             }
-            Fate::Internal(Errand::Ping) => self.roots.heard_pong(upstream, self.now),
-            Fate::Internal(Errand::Tidy) => {}
+            Fate::Internal(Errand::Ping | Errand::Tidy) => {}
         }
     }
 

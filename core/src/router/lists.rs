@@ -15,7 +15,7 @@ use crate::message::{Answer, Frame, Kind, Message, RawId, json};
 use crate::{CallError, Cause, ClientId, Filter, Time};
 
 /// Some servers announce a change whenever they are listed. After this many fetches in a row
-/// that were overtaken or found nothing new, a notice is acted on only after `REST`.
+/// that were overtaken, found nothing new or came in a rush, a notice is acted on only after `REST`.
 const MAX_FRUITLESS: u8 = 3;
 const REST: Duration = Duration::from_secs(1);
 
@@ -27,6 +27,9 @@ pub(super) struct List {
     /// No change has been announced since `last` was fetched, and the server would announce one.
     is_current: bool,
     fetch: Option<Box<Fetch>>,
+ /// A fetch waits for the server to apply its roots.
+ is_deferred: bool,
+ published_at: Option<Time>,
     waiters: Vec<Waiter>,
     /// Why sessions may have to be told, when the next fetch ends.
     news: Option<News>,
@@ -66,8 +69,10 @@ impl List {
     }
 
     pub(super) fn is_being_fetched(&self) -> bool {
-        self.fetch.is_some()
-    }
+        self.fetch.is_some() || self.is_deferred }
+
+ /// The server has new roots, which the list may depend on.
+ pub(super) fn doubt(&mut self) { self.is_current = false; }
 
     pub(super) fn earliest_deadline(&self) -> Option<Time> {
         self.waiters.first().and_then(|waiter| waiter.deadline)
@@ -194,7 +199,11 @@ impl Router {
 
     /// Begins a fetch, unless one is under way or must wait for a connection.
     pub(super) fn fetch(&mut self, kind: ListKind, out: &mut Vec<Command>) {
-        if self.is_initialized() && self.list(kind).fetch.is_none() {
+        // Until then it would list what its arguments allow. Tools hold no data, and a client
+        // waits for them before it shows anything.
+        if self.roots.deadline().is_some() && kind != ListKind::Tools {
+            self.list(kind).is_deferred = true;
+        } else if self.is_initialized() && self.list(kind).fetch.is_none() {
             let request = self.send_errand(Errand::Page(kind), kind.method(), "{}", out);
             let list = self.list(kind);
             list.refresh_at = None;
@@ -203,6 +212,14 @@ impl Router {
                 pages: Pages::default(),
                 is_overtaken: false,
             }));
+        }
+    }
+
+    pub(super) fn fetch_deferred_lists(&mut self, out: &mut Vec<Command>) {
+        for kind in ListKind::ALL {
+            if take(&mut self.list(kind).is_deferred) {
+                self.fetch(kind, out);
+            }
         }
     }
 
@@ -297,14 +314,16 @@ impl Router {
 
     fn publish(&mut self, kind: ListKind, fetch: Fetch, out: &mut Vec<Command>) {
         let listing = Arc::new(fetch.pages.join(kind));
-        let announces = self.announces_changes(kind);
+        let announces = self.announces_changes(kind); let now = self.now;
         let list = self.list(kind);
         list.refusal = None;
         let before = list.last.replace(listing.clone());
         let everything = Filter::default();
         let is_same = before.as_ref().map(|before| before.digest(&everything))
             == Some(listing.digest(&everything));
-        let is_fruitless = fetch.is_overtaken || is_same && list.news == Some(News::Announced);
+        // A list whose order varies would otherwise look new for ever.
+ let is_echo = list.published_at.replace(now).is_some_and(|last| now.since(last) < REST);
+ let is_fruitless = fetch.is_overtaken || (is_same || is_echo) && list.news == Some(News::Announced);
         list.fruitless = if is_fruitless {
             (list.fruitless + 1).min(MAX_FRUITLESS)
         } else {

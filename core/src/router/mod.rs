@@ -6,6 +6,7 @@
 mod asks;
 mod cache;
 mod calls;
+mod errands;
 mod health;
 mod inbound;
 mod interests;
@@ -23,6 +24,7 @@ use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::ops::{Deref, DerefMut};
 
 use self::asks::Asks;
 use self::cache::{Cache, Question};
@@ -34,7 +36,7 @@ use self::parking::Parking;
 use self::queue::{Lane, Turns};
 use self::roots::RootsGate;
 use self::tasks::Tasks;
-use crate::ids::next;
+use crate::lazy::{Empty, Lazy};
 use crate::message::{Answer, Delivery, Frame, RawId, Text};
 use crate::table::Table;
 use crate::{ClientId, Era, Filter, Key, Phase, Time};
@@ -69,7 +71,9 @@ pub struct Router {
     open_calls: usize,
     /// Cancelled requests, oldest first, with when each is forgotten.
     abandoned: VecDeque<(Time, u64)>,
-    /// No request times out before this.
+    /// Errands, oldest first, with when each is given up.
+ errands: VecDeque<(Time, u64)>,
+ /// No request times out before this.
     timeout_check: Option<Time>,
     turns: Turns,
     lists: [List; 4],
@@ -103,9 +107,19 @@ enum Stage {
 
 /// One client's place on the connection.
 #[derive(Clone, Debug, Hash)]
-struct Seat {
-    filter: Filter,
-    interests: Interests,
+struct Seat { filter: Filter, activity: Lazy<Activity> }
+
+impl Deref for Seat { type Target = Activity; fn deref(&self) -> &Activity { &self.activity } }
+
+impl DerefMut for Seat { fn deref_mut(&mut self) -> &mut Activity { &mut self.activity } }
+
+impl Empty for Activity {
+    const EMPTY: &Self = &Self { interests: Interests::NONE, open: BTreeSet::new(), lane: Lane::EMPTY, recalled: [false; 4] };
+}
+
+/// What a seat has once its client has sent something.
+#[derive(Clone, Debug, Default, Hash)]
+struct Activity { interests: Interests,
     /// Its requests at the server, by its own id and ours. It may use one id twice.
     open: BTreeSet<(RawId, u64)>,
     lane: Lane,
@@ -202,7 +216,7 @@ impl Router {
             last_id: 0,
             sent: BTreeMap::new(),
             open_calls: 0,
-            abandoned: VecDeque::new(),
+            abandoned: VecDeque::new(), errands: VecDeque::new(),
             timeout_check: None,
             turns: Turns::default(),
             lists: Default::default(),
@@ -250,7 +264,7 @@ impl Router {
                 self.expire_calls(out);
                 self.expire_asks(out);
                 self.refresh_due_lists(out);
-                self.roots.expire(self.now);
+                self.expire_roots_hold(out); self.expire_errands(out);
                 self.expire_turns();
                 self.expire_probe(out);
                 self.check_silence(out);
@@ -258,7 +272,7 @@ impl Router {
             }
         }
         self.take_turns(out);
-        self.watch_probe();
+        self.watch_probe(); self.forget_done_errands();
     }
 
     /// When the next [`Event::Timer`] is needed.
@@ -268,7 +282,7 @@ impl Router {
             self.silence_check,
             self.parking.at,
             self.abandoned.front().map(|(until, _)| *until),
-            self.asks.deadline(),
+            self.errands.front().map(|(due, _)| *due), self.asks.deadline(),
             Time::earliest(self.lists.iter().map(|list| list.refresh_at)),
             self.roots.deadline(),
             self.turns.deadline(),
@@ -303,7 +317,10 @@ impl Router {
         self.call_count
     }
 
-    /// Whether the server has a request of the client's.
+    /// The clients that have a seat.
+ pub fn clients(&self) -> Vec<ClientId> { self.seats.sorted_keys() }
+
+ /// Whether the server has a request of the client's.
     pub fn has_open_call(&self, client: ClientId) -> bool {
         self.seats
             .get(&client)
@@ -346,22 +363,6 @@ impl Router {
     fn send(&mut self, frame: Frame, out: &mut Vec<Command>) {
         self.turns.backlog += frame.size();
         out.push(Command::Send(frame));
-    }
-
-    fn send_errand(
-        &mut self,
-        errand: Errand,
-        method: &str,
-        params: &str,
-        out: &mut Vec<Command>,
-    ) -> u64 {
-        let id = next(&mut self.last_id);
-        self.sent.insert(id, Fate::Internal(errand));
-        self.send(
-            Frame::request(&id.into(), method, &self.key.profile.params(params)),
-            out,
-        );
-        id
     }
 }
 

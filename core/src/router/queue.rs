@@ -14,7 +14,7 @@ const WINDOW: usize = 64;
 /// A full window with no reply for this long holds slow calls, not a flood, and is widened.
 const WIDEN_AFTER: Duration = Duration::from_millis(250);
 /// Past this many unwritten bytes, requests stay in their lanes, where they can take turns.
-const MAX_BACKLOG: usize = 1 << 20;
+pub(super) const MAX_BACKLOG: usize = 1 << 20;
 /// How long a serial server is left to wind up a cancelled call that it has not answered.
 const SERIAL_PAUSE: Duration = Duration::from_secs(1);
 
@@ -34,7 +34,7 @@ pub(super) struct Waiting {
     pub(super) deadline: Option<Time>,
 }
 
-impl Lane {
+impl Lane { pub(super) const EMPTY: Self = Self { waiting: VecDeque::new(), bytes: 0, widened_by: 0, was_answered: false, has_turn: false };
     pub(super) fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }

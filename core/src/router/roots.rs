@@ -15,8 +15,10 @@ use crate::{CallError, Roots, Time};
 const TIME_TO_ASK: Duration = Duration::from_millis(500);
 /// How long it has to apply the answer, once it has read it.
 const TIME_TO_APPLY: Duration = Duration::from_millis(200);
-/// The wait for a server that is slow to read, ignores `ping`, or is known to ask.
-const LONGEST_HOLD: Duration = Duration::from_secs(2);
+/// The same for a server that is known to ask.
+const TIME_TO_ASK_AGAIN: Duration = Duration::from_secs(10);
+/// The wait for a server that shows no sign of having read anything.
+const LONGEST_HOLD: Duration = Duration::from_secs(30);
 /// A server has no reason to ask more often than this before it is initialized.
 const MAX_EARLY_ASKS: usize = 16;
 
@@ -38,12 +40,9 @@ impl RootsGate {
         self.held_until
     }
 
-    pub(super) fn expire(&mut self, now: Time) {
-        self.held_until.take_if(|until| *until <= now);
-    }
-
-    pub(super) fn heard_pong(&mut self, id: u64, now: Time) {
-        if let Some((_, wait)) = self.barrier.take_if(|(barrier, _)| *barrier == id) {
+    /// A reply to anything later will do, since some servers ignore `ping`.
+ pub(super) fn heard_reply(&mut self, id: u64, now: Time) {
+        if let Some((_, wait)) = self.barrier.take_if(|(barrier, _)| *barrier <= id) {
             self.held_until = self.held_until.map(|_| now + wait);
         }
     }
@@ -58,14 +57,19 @@ impl RootsGate {
 }
 
 impl Router {
+    pub(super) fn expire_roots_hold(&mut self, out: &mut Vec<Command>) {
+        let now = self.now;
+        if self.roots.held_until.take_if(|until| *until <= now).is_some() {
+            self.fetch_deferred_lists(out);
+        }
+    }
+
     /// The roots are new to the server: after a start, or after a change.
     pub(super) fn hold_for_roots(&mut self, out: &mut Vec<Command>) {
         self.roots.is_unaware = self.key.profile.roots != Roots::Undeclared;
         if self.roots.is_unaware && self.roots.asks != Some(false) {
             self.hold(
-                if self.roots.asks.is_some() {
-                    LONGEST_HOLD
-                } else {
+                if self.roots.asks.is_some() { TIME_TO_ASK_AGAIN } else {
                     TIME_TO_ASK
                 },
                 out,
@@ -92,7 +96,7 @@ impl Router {
         self.send(Frame::reply(&id, &answer), out);
         self.roots.asks = Some(true);
         if replace(&mut self.roots.is_unaware, false) {
-            self.hold(TIME_TO_APPLY, out);
+            self.lists.iter_mut().for_each(|list| list.doubt()); self.hold(TIME_TO_APPLY, out);
         }
     }
 

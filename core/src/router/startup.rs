@@ -149,8 +149,11 @@ impl Router {
         if self.stage == Stage::Lobby {
             self.stage = Stage::Running;
             self.plan_parking();
-            self.initialize(out);
-        } else if self.is_initialized() && !self.is_stateless() {
+            self.initialize(out); } else if self.is_parked() {
+            // What it remembers was listed under the old roots.
+            self.stage = Stage::Closed;
+            self.demand(out);
+        } else if self.is_initialized() && !self.is_stateless() { self.lists.iter_mut().for_each(|list| list.doubt());
             self.send(Frame::notification("roots/list_changed"), out);
             self.hold_for_roots(out);
         }
@@ -209,13 +212,8 @@ impl Router {
             return self.replace_interests(client, interests, out);
         }
         self.joined = self.joined.with(client);
-        let seat = Seat {
-            filter,
-            interests,
-            open: Default::default(),
-            lane: Default::default(),
-            recalled: Default::default(),
-        };
+        let mut seat = Seat { filter, activity: Default::default() };
+ if interests != Interests::NONE { seat.interests = interests; }
         self.seats.insert(client, seat);
         self.add_interests(client, out);
         if self.is_parked() && !self.subscriptions.is_empty() {
@@ -253,7 +251,7 @@ impl Router {
         self.cancel_tasks_of(client, out);
         self.turns.forget(client);
         if let Some(seat) = self.seats.remove(&client) {
-            self.remove_interests(client, seat.interests, out);
+            self.remove_interests(client, seat.interests.clone(), out);
         }
     }
 
@@ -264,7 +262,8 @@ impl Router {
         error: Option<&CallError>,
         out: &mut Vec<Command>,
     ) {
-        let mut ids = self.seat(client).lane.remove_all(|_| true);
+        let seat = self.seat(client);
+ let mut ids = if seat.lane.is_empty() { Vec::new() } else { seat.lane.remove_all(|_| true) };
         ids.extend(
             self.remove_list_waiters(|waiter| waiter.client == client, out)
                 .into_iter()

@@ -30,7 +30,7 @@ pub(super) struct Mailbox {
 struct Contents {
     is_granted: bool,
     /// Why the lease ended.
-    ended: Option<CallError>,
+    ended: Option<Box<CallError>>,
     acquirers: Vec<Waker>,
     view: SessionView,
     last_call: u64,
@@ -69,7 +69,7 @@ impl Mailbox {
     pub(super) async fn granted(&self) -> Option<Result<(), AcquireError>> {
         poll_fn(|context| {
             let (mut contents, waker) = (lock(&self.contents), context.waker());
-            match &contents.ended {
+            match contents.ended.as_deref() {
                 Some(CallError::Unavailable(error)) => Poll::Ready(Some(Err(error.clone()))),
                 Some(_) => Poll::Ready(None),
                 None if contents.is_granted => Poll::Ready(Some(Ok(()))),
@@ -109,9 +109,7 @@ impl Mailbox {
     pub(super) fn add_call(&self, slot: Slot) -> Result<u64, CallError> {
         let mut contents = lock(&self.contents);
         if let Some(error) = &contents.ended {
-            return Err(error.clone());
-        }
-        contents.last_call += 1;
+            return Err(CallError::clone(error)); } contents.last_call += 1;
         let id = contents.last_call;
         contents.calls.insert(id, slot);
         Ok(id)
@@ -141,7 +139,7 @@ impl Mailbox {
         if contents.ended.is_some() {
             return false;
         }
-        contents.ended = Some(error.clone());
+        contents.ended = Some(Box::new(error.clone()));
         let mut wakers = take(&mut contents.acquirers);
         for id in contents.calls.keys().copied().collect::<Vec<_>>() {
             wakers.extend(contents.answer(id, Answer::Failed(error.clone())));
