@@ -93,8 +93,14 @@ impl Secrets {
     fn add(&mut self, value: &str, label: &str) {
         for line in value.lines() {
             self.add_whole(line, label);
-            for (_, rest) in ["Bearer ", "Basic "].into_iter().filter_map(|scheme| line.split_once(scheme)) {
-                self.add_whole(rest.split(['"', '\'', ',', ' ']).next().unwrap_or(rest), label);
+            for (_, rest) in ["Bearer ", "Basic "]
+                .into_iter()
+                .filter_map(|scheme| line.split_once(scheme))
+            {
+                self.add_whole(
+                    rest.split(['"', '\'', ',', ' ']).next().unwrap_or(rest),
+                    label,
+                );
             }
             // Some servers take their headers as one JSON object.
             let _ = json::members(line, |_, member| {
@@ -127,7 +133,8 @@ impl Secrets {
         if value.len() >= SHORTEST {
             let (quoted, shown) = (json::quote(value), format!("${{{label}}}"));
             let escaped = &quoted[1..quoted.len() - 1];
-            self.0.extend((escaped != value).then(|| (escaped.into(), shown.clone())));
+            self.0
+                .extend((escaped != value).then(|| (escaped.into(), shown.clone())));
             self.0.push((value.into(), shown));
         }
     }
@@ -181,6 +188,9 @@ mod tests {
         config.env.insert("HEADERS".into(), headers.into());
         config.env.insert("PASSWORD".into(), r#"hun"ter22"#.into());
         let secrets = Secrets::of(&config.split().0, &[]);
-        assert_eq!(secrets.redact(r#"ntn_123456 key-654321 hun\"ter22"#), "${HEADERS} ${HEADERS} ${PASSWORD}");
+        assert_eq!(
+            secrets.redact(r#"ntn_123456 key-654321 hun\"ter22"#),
+            "${HEADERS} ${HEADERS} ${PASSWORD}"
+        );
     }
 }

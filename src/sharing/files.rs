@@ -118,9 +118,15 @@ pub(super) fn stamps(program: &Path, launch: &Launch, cwd: &Path) -> Vec<(String
     .into_iter()
     .filter_map(|(label, files)| {
         let versions: Vec<_> = files.iter().filter_map(|file| version(file)).collect();
-        (!versions.is_empty()).then(|| (label.to_owned(), versions.join(" "))) })
- // A folder that was removed and made again has its old path, and a process in it sees nothing.
- .chain(cwd.metadata().map(|folder| ("folder".to_owned(), format!("{}:{}", folder.dev(), folder.ino()))))
+        (!versions.is_empty()).then(|| (label.to_owned(), versions.join(" ")))
+    })
+    // A folder that was removed and made again has its old path, and a process in it sees nothing.
+    .chain(cwd.metadata().map(|folder| {
+        (
+            "folder".to_owned(),
+            format!("{}:{}", folder.dev(), folder.ino()),
+        )
+    }))
     .collect()
 }
 

@@ -17,6 +17,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         the_server_is_offered_its_clients_version_and_capabilities,
         codexs_offer_to_pool_does_not_keep_its_first_thread_apart,
         the_canonical_cwd_is_in_the_key,
+        a_folder_that_was_made_again_gets_a_new_process,
         noise_is_left_out_of_the_key_and_of_the_environment,
         nothing_comes_from_the_daemons_own_environment,
         keep_env_puts_noise_in_the_key_and_the_environment,
@@ -126,6 +127,15 @@ fn codexs_offer_to_pool_does_not_keep_its_first_thread_apart() {
     let first = server_for(json!({"extensions": {"codex/connection-lease": {}}}));
     assert_eq!(server_for(json!({})).0, first.0);
     assert_ne!(server_for(json!({"extensions": {"other": {}}})).0, first.0);
+}
+
+fn a_folder_that_was_made_again_gets_a_new_process() {
+    let world = World::new();
+    let folder = world.dir("clone");
+    let mut before = world.launch().cwd(&folder).open();
+    fs::remove_dir(&folder).unwrap();
+    fs::create_dir(&folder).unwrap();
+    assert_ne!(world.launch().cwd(&folder).open().server(), before.server());
 }
 
 fn the_canonical_cwd_is_in_the_key() {

@@ -252,7 +252,7 @@ fn handles_release_when_their_last_clone_goes(world: &World) {
 }
 
 fn the_trace_replays(world: &World) {
-    let pool = world.pool();
+    let pool = world.builder().traced_events(64).build();
     drop(join(&pool, "echo", &world.config(&[])));
     wait(pool.drain_all());
     let record = Record::parse(&pool.trace()).unwrap();

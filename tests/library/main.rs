@@ -6,6 +6,7 @@ mod budget;
 mod calls;
 mod clock;
 mod ending;
+mod eras;
 mod failing;
 #[path = "../fixture/mod.rs"]
 #[allow(
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
             budget::all(),
             calls::all(),
             ending::all(),
+            eras::all(),
             failing::all(),
             host::all(),
             idling::all(),

@@ -56,12 +56,29 @@ pub(super) struct Activity {
 }
 
 impl Empty for Activity {
-    const EMPTY: &Self = &Self { former: Vec::new(), luggage: None, inheritance: None, held: VecDeque::new(), held_bytes: 0, open_requests: 0, batches: Vec::new() };
+    const EMPTY: &Self = &Self {
+        former: Vec::new(),
+        luggage: None,
+        inheritance: None,
+        held: VecDeque::new(),
+        held_bytes: 0,
+        open_requests: 0,
+        batches: Vec::new(),
+    };
 }
 
-impl Deref for Client { type Target = Activity; fn deref(&self) -> &Activity { &self.activity } }
+impl Deref for Client {
+    type Target = Activity;
+    fn deref(&self) -> &Activity {
+        &self.activity
+    }
+}
 
-impl DerefMut for Client { fn deref_mut(&mut self) -> &mut Activity { &mut self.activity } }
+impl DerefMut for Client {
+    fn deref_mut(&mut self) -> &mut Activity {
+        &mut self.activity
+    }
+}
 
 impl Client {
     pub(super) fn seats(&self) -> impl Iterator<Item = Seat> {
@@ -144,7 +161,8 @@ impl Hub {
             start_timeout,
             seat: None,
             acquiring: None,
-            has_changed_era: false, activity: Lazy::default(),
+            has_changed_era: false,
+            activity: Lazy::default(),
             relay,
         };
         self.clients.insert(id, client);
@@ -380,7 +398,9 @@ impl Hub {
             self.remove_client(id, None, out);
             return out.push(Command::Ended(id, AcquireError::SessionClosed));
         }
-        while self.client(id).is_running() && !self.client(id).held.is_empty() && let Some(message) = self.client(id).held.pop_front()
+        while self.client(id).is_running()
+            && !self.client(id).held.is_empty()
+            && let Some(message) = self.client(id).held.pop_front()
         {
             let (size, later) = (message.text().len(), self.client(id).held.len());
             if let Some(message) = self.forward(id, message, out) {
@@ -423,7 +443,9 @@ impl Hub {
 
     pub(super) fn fail_held(&mut self, id: ClientId, error: &CallError, out: &mut Vec<Command>) {
         let client = self.client(id);
-        if client.held.is_empty() { return; }
+        if client.held.is_empty() {
+            return;
+        }
         client.held_bytes = 0;
         for message in take(&mut client.held) {
             self.fail(id, &message, error.clone(), out);

@@ -107,15 +107,20 @@ impl Hub {
             .get_mut(&id)
             .expect("a client's leases go before it does");
         client.acquiring = None;
- let has_luggage = client.luggage.is_some() || client.inheritance.is_some();
+        let has_luggage = client.luggage.is_some() || client.inheritance.is_some();
         self.to_advance.push_back(id);
         if self.keys.get(client.key).profile.roots == Roots::Pending {
             return self.wait_in_lobby(id, lease, entry, out);
         }
         let is_first = client.relay.is_none() && client.luggage.is_none();
         // Taking nothing would still allocate the place for it.
-        let interests = has_luggage.then(|| { client.inheritance = None; client.luggage.take() });
-        let interests = interests.flatten().map_or_else(Default::default, |interests| *interests);
+        let interests = has_luggage.then(|| {
+            client.inheritance = None;
+            client.luggage.take()
+        });
+        let interests = interests
+            .flatten()
+            .map_or_else(Default::default, |interests| *interests);
         let is_private = !self.pool.is_pooled(entry) && self.upstreams[&entry].owner.is_none();
         client.seat = Some(Seat {
             lease,
@@ -235,7 +240,9 @@ impl Hub {
         self.route(seat.entry, router::Event::Leave(id, error), out);
         let client = self.client(id);
         client.seat.take_if(|current| *current == seat);
-        if client.former.contains(&seat) { client.former.retain(|former| *former != seat); }
+        if client.former.contains(&seat) {
+            client.former.retain(|former| *former != seat);
+        }
         let sharing = client.sharing;
         let upstream = self.upstream(seat.entry);
         upstream.insisting -= usize::from(sharing.insists);
@@ -331,21 +338,27 @@ impl Hub {
             && upstream.insisting == 0
             && upstream.router.is_used_only_by(id)
         {
-            self.claim(id, out); } else {
+            self.claim(id, out);
+        } else {
             self.move_away(id, out);
         }
         self.clients[&id].seat
     }
 
     /// Makes the client's entry its own. Others leave, or they would list what it sets up there.
- fn claim(&mut self, id: ClientId, out: &mut Vec<Command>) {
+    fn claim(&mut self, id: ClientId, out: &mut Vec<Command>) {
         if let Some(seat) = &mut self.client(id).seat {
             seat.is_private = true;
             let entry = seat.entry;
             self.upstream(entry).owner = Some(id);
             self.for_pool.push_back(pool::Event::Retire(entry));
             for other in self.upstream(entry).router.clients() {
-                if other != id && self.client(other).seat.is_some_and(|seat| seat.entry == entry) {
+                if other != id
+                    && self
+                        .client(other)
+                        .seat
+                        .is_some_and(|seat| seat.entry == entry)
+                {
                     self.unseat(other, out);
                 }
             }
@@ -356,7 +369,12 @@ impl Hub {
     fn unseat(&mut self, id: ClientId, out: &mut Vec<Command>) {
         self.move_away(id, out);
         let client = &self.clients[&id];
-        if client.relay.is_none() || client.luggage.as_ref().is_some_and(|it| it.has_subscriptions()) {
+        if client.relay.is_none()
+            || client
+                .luggage
+                .as_ref()
+                .is_some_and(|it| it.has_subscriptions())
+        {
             self.acquire(id, out);
         }
         self.to_advance.push_back(id);
@@ -380,7 +398,8 @@ impl Hub {
                     || self.pool.lease_count(seat.entry) == 1
                         && self.upstreams[&seat.entry].owner.is_none() =>
             {
-                self.claim(id, out); self.rekey(seat.entry, key, out);
+                self.claim(id, out);
+                self.rekey(seat.entry, key, out);
             }
             _ => {
                 self.move_away(id, out);

@@ -37,8 +37,8 @@ pub struct Invalid {
     pub id: Option<RawId>,
     /// Whether it seems to be a reply.
     pub is_reply: bool,
- /// Whether it seems to be a request or a notification.
- pub has_method: bool,
+    /// Whether it seems to be a request or a notification.
+    pub has_method: bool,
     /// The line, unless it was too large to keep.
     pub bytes: Bytes,
 }

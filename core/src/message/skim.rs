@@ -97,7 +97,9 @@ impl Skimmer {
         Invalid {
             error,
             id,
-            is_reply, has_method: self.has_method, bytes: Bytes::new(),
+            is_reply,
+            has_method: self.has_method,
+            bytes: Bytes::new(),
         }
     }
 }

@@ -144,7 +144,8 @@ impl Router {
         if self.turns.backlog / 2 > self.options.max_list_bytes.max(super::queue::MAX_BACKLOG) {
             return;
         }
-        match &*message.method() { "ping" => return self.send(Frame::reply(&message.id(), &Answer::empty()), out),
+        match &*message.method() {
+            "ping" => return self.send(Frame::reply(&message.id(), &Answer::empty()), out),
             "roots/list" => return self.answer_roots(message.id(), out),
             // Its stream names its call, so the server can stay shared.
             _ if self.stream.is_some() => {}

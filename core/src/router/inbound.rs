@@ -44,7 +44,13 @@ impl Router {
 
     /// Whoever waits for a line that cannot be forwarded gets an error, and does not hang.
     fn route_invalid(&mut self, invalid: Invalid, out: &mut Vec<Command>) {
-        let Invalid { error, id, has_method, bytes, .. } = invalid;
+        let Invalid {
+            error,
+            id,
+            has_method,
+            bytes,
+            ..
+        } = invalid;
         let shown = if bytes.is_empty() {
             error.to_string()
         } else {
@@ -54,7 +60,7 @@ impl Router {
         let is_too_large = matches!(error, CallError::TooLarge { .. });
         match id {
             // JavaScript writes a reply with no result at all for `undefined`.
- Some(id) if !has_method => {
+            Some(id) if !has_method => {
                 let error = if is_too_large {
                     error
                 } else {
@@ -78,7 +84,8 @@ impl Router {
         let Some(fate) = self.sent.remove(&upstream) else {
             return self.end_listen(upstream, outcome, out);
         };
-        self.heard_reply(upstream); self.roots.heard_reply(upstream, self.now);
+        self.heard_reply(upstream);
+        self.roots.heard_reply(upstream, self.now);
         self.eliminate(upstream, &outcome, out);
         match fate {
             Fate::Forward(call) => {

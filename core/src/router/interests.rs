@@ -40,10 +40,16 @@ pub struct Interests {
 }
 
 impl Interests {
-    pub(super) const NONE: Self = Self { subscriptions: BTreeSet::new(), level: None, seen: [None; 4] };
+    pub(super) const NONE: Self = Self {
+        subscriptions: BTreeSet::new(),
+        level: None,
+        seen: [None; 4],
+    };
 
     /// Whether the session waits for updates, and so needs a server even while it is silent.
-    pub fn has_subscriptions(&self) -> bool { !self.subscriptions.is_empty() }
+    pub fn has_subscriptions(&self) -> bool {
+        !self.subscriptions.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Default, Hash)]
@@ -252,7 +258,7 @@ impl Router {
     }
 
     /// An update may name a part of what was subscribed to. It goes to the closest match only,
- /// since it may exist only because of that subscription.
+    /// since it may exist only because of that subscription.
     pub(super) fn route_update(&self, notice: &Message, out: &mut Vec<Command>) {
         let uri = notice.get_string(&["uri"]).unwrap_or_default();
         let cuts = uri
@@ -261,7 +267,10 @@ impl Router {
         let wholes = cuts
             .chain([uri.len()])
             .filter_map(|end| self.subscriptions.get(&uri[..end]));
-        let mut clients: BTreeSet<_> = wholes.last().map(|closest| closest.clients.clone()).unwrap_or_default();
+        let mut clients: BTreeSet<_> = wholes
+            .last()
+            .map(|closest| closest.clients.clone())
+            .unwrap_or_default();
         clients.extend(
             self.only_client()
                 .filter(|client| self.seats.contains_key(client)),

@@ -27,9 +27,9 @@ pub(super) struct List {
     /// No change has been announced since `last` was fetched, and the server would announce one.
     is_current: bool,
     fetch: Option<Box<Fetch>>,
- /// A fetch waits for the server to apply its roots.
- is_deferred: bool,
- published_at: Option<Time>,
+    /// A fetch waits for the server to apply its roots.
+    is_deferred: bool,
+    published_at: Option<Time>,
     waiters: Vec<Waiter>,
     /// Why sessions may have to be told, when the next fetch ends.
     news: Option<News>,
@@ -69,10 +69,13 @@ impl List {
     }
 
     pub(super) fn is_being_fetched(&self) -> bool {
-        self.fetch.is_some() || self.is_deferred }
+        self.fetch.is_some() || self.is_deferred
+    }
 
- /// The server has new roots, which the list may depend on.
- pub(super) fn doubt(&mut self) { self.is_current = false; }
+    /// The server has new roots, which the list may depend on.
+    pub(super) fn doubt(&mut self) {
+        self.is_current = false;
+    }
 
     pub(super) fn earliest_deadline(&self) -> Option<Time> {
         self.waiters.first().and_then(|waiter| waiter.deadline)
@@ -314,7 +317,8 @@ impl Router {
 
     fn publish(&mut self, kind: ListKind, fetch: Fetch, out: &mut Vec<Command>) {
         let listing = Arc::new(fetch.pages.join(kind));
-        let announces = self.announces_changes(kind); let now = self.now;
+        let announces = self.announces_changes(kind);
+        let now = self.now;
         let list = self.list(kind);
         list.refusal = None;
         let before = list.last.replace(listing.clone());
@@ -322,8 +326,12 @@ impl Router {
         let is_same = before.as_ref().map(|before| before.digest(&everything))
             == Some(listing.digest(&everything));
         // A list whose order varies would otherwise look new for ever.
- let is_echo = list.published_at.replace(now).is_some_and(|last| now.since(last) < REST);
- let is_fruitless = fetch.is_overtaken || (is_same || is_echo) && list.news == Some(News::Announced);
+        let is_echo = list
+            .published_at
+            .replace(now)
+            .is_some_and(|last| now.since(last) < REST);
+        let is_fruitless =
+            fetch.is_overtaken || (is_same || is_echo) && list.news == Some(News::Announced);
         list.fruitless = if is_fruitless {
             (list.fruitless + 1).min(MAX_FRUITLESS)
         } else {

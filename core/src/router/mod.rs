@@ -72,8 +72,8 @@ pub struct Router {
     /// Cancelled requests, oldest first, with when each is forgotten.
     abandoned: VecDeque<(Time, u64)>,
     /// Errands, oldest first, with when each is given up.
- errands: VecDeque<(Time, u64)>,
- /// No request times out before this.
+    errands: VecDeque<(Time, u64)>,
+    /// No request times out before this.
     timeout_check: Option<Time>,
     turns: Turns,
     lists: [List; 4],
@@ -107,19 +107,37 @@ enum Stage {
 
 /// One client's place on the connection.
 #[derive(Clone, Debug, Hash)]
-struct Seat { filter: Filter, activity: Lazy<Activity> }
+struct Seat {
+    filter: Filter,
+    activity: Lazy<Activity>,
+}
 
-impl Deref for Seat { type Target = Activity; fn deref(&self) -> &Activity { &self.activity } }
+impl Deref for Seat {
+    type Target = Activity;
+    fn deref(&self) -> &Activity {
+        &self.activity
+    }
+}
 
-impl DerefMut for Seat { fn deref_mut(&mut self) -> &mut Activity { &mut self.activity } }
+impl DerefMut for Seat {
+    fn deref_mut(&mut self) -> &mut Activity {
+        &mut self.activity
+    }
+}
 
 impl Empty for Activity {
-    const EMPTY: &Self = &Self { interests: Interests::NONE, open: BTreeSet::new(), lane: Lane::EMPTY, recalled: [false; 4] };
+    const EMPTY: &Self = &Self {
+        interests: Interests::NONE,
+        open: BTreeSet::new(),
+        lane: Lane::EMPTY,
+        recalled: [false; 4],
+    };
 }
 
 /// What a seat has once its client has sent something.
 #[derive(Clone, Debug, Default, Hash)]
-struct Activity { interests: Interests,
+struct Activity {
+    interests: Interests,
     /// Its requests at the server, by its own id and ours. It may use one id twice.
     open: BTreeSet<(RawId, u64)>,
     lane: Lane,
@@ -216,7 +234,8 @@ impl Router {
             last_id: 0,
             sent: BTreeMap::new(),
             open_calls: 0,
-            abandoned: VecDeque::new(), errands: VecDeque::new(),
+            abandoned: VecDeque::new(),
+            errands: VecDeque::new(),
             timeout_check: None,
             turns: Turns::default(),
             lists: Default::default(),
@@ -264,7 +283,8 @@ impl Router {
                 self.expire_calls(out);
                 self.expire_asks(out);
                 self.refresh_due_lists(out);
-                self.expire_roots_hold(out); self.expire_errands(out);
+                self.expire_roots_hold(out);
+                self.expire_errands(out);
                 self.expire_turns();
                 self.expire_probe(out);
                 self.check_silence(out);
@@ -272,7 +292,8 @@ impl Router {
             }
         }
         self.take_turns(out);
-        self.watch_probe(); self.forget_done_errands();
+        self.watch_probe();
+        self.forget_done_errands();
     }
 
     /// When the next [`Event::Timer`] is needed.
@@ -282,7 +303,8 @@ impl Router {
             self.silence_check,
             self.parking.at,
             self.abandoned.front().map(|(until, _)| *until),
-            self.errands.front().map(|(due, _)| *due), self.asks.deadline(),
+            self.errands.front().map(|(due, _)| *due),
+            self.asks.deadline(),
             Time::earliest(self.lists.iter().map(|list| list.refresh_at)),
             self.roots.deadline(),
             self.turns.deadline(),
@@ -318,9 +340,11 @@ impl Router {
     }
 
     /// The clients that have a seat.
- pub fn clients(&self) -> Vec<ClientId> { self.seats.sorted_keys() }
+    pub fn clients(&self) -> Vec<ClientId> {
+        self.seats.sorted_keys()
+    }
 
- /// Whether the server has a request of the client's.
+    /// Whether the server has a request of the client's.
     pub fn has_open_call(&self, client: ClientId) -> bool {
         self.seats
             .get(&client)

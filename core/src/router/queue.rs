@@ -34,7 +34,14 @@ pub(super) struct Waiting {
     pub(super) deadline: Option<Time>,
 }
 
-impl Lane { pub(super) const EMPTY: Self = Self { waiting: VecDeque::new(), bytes: 0, widened_by: 0, was_answered: false, has_turn: false };
+impl Lane {
+    pub(super) const EMPTY: Self = Self {
+        waiting: VecDeque::new(),
+        bytes: 0,
+        widened_by: 0,
+        was_answered: false,
+        has_turn: false,
+    };
     pub(super) fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }

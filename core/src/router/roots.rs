@@ -41,7 +41,7 @@ impl RootsGate {
     }
 
     /// A reply to anything later will do, since some servers ignore `ping`.
- pub(super) fn heard_reply(&mut self, id: u64, now: Time) {
+    pub(super) fn heard_reply(&mut self, id: u64, now: Time) {
         if let Some((_, wait)) = self.barrier.take_if(|(barrier, _)| *barrier <= id) {
             self.held_until = self.held_until.map(|_| now + wait);
         }
@@ -59,7 +59,12 @@ impl RootsGate {
 impl Router {
     pub(super) fn expire_roots_hold(&mut self, out: &mut Vec<Command>) {
         let now = self.now;
-        if self.roots.held_until.take_if(|until| *until <= now).is_some() {
+        if self
+            .roots
+            .held_until
+            .take_if(|until| *until <= now)
+            .is_some()
+        {
             self.fetch_deferred_lists(out);
         }
     }
@@ -69,7 +74,9 @@ impl Router {
         self.roots.is_unaware = self.key.profile.roots != Roots::Undeclared;
         if self.roots.is_unaware && self.roots.asks != Some(false) {
             self.hold(
-                if self.roots.asks.is_some() { TIME_TO_ASK_AGAIN } else {
+                if self.roots.asks.is_some() {
+                    TIME_TO_ASK_AGAIN
+                } else {
                     TIME_TO_ASK
                 },
                 out,
@@ -96,7 +103,8 @@ impl Router {
         self.send(Frame::reply(&id, &answer), out);
         self.roots.asks = Some(true);
         if replace(&mut self.roots.is_unaware, false) {
-            self.lists.iter_mut().for_each(|list| list.doubt()); self.hold(TIME_TO_APPLY, out);
+            self.lists.iter_mut().for_each(|list| list.doubt());
+            self.hold(TIME_TO_APPLY, out);
         }
     }
 

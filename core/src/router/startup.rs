@@ -149,11 +149,13 @@ impl Router {
         if self.stage == Stage::Lobby {
             self.stage = Stage::Running;
             self.plan_parking();
-            self.initialize(out); } else if self.is_parked() {
+            self.initialize(out);
+        } else if self.is_parked() {
             // What it remembers was listed under the old roots.
             self.stage = Stage::Closed;
             self.demand(out);
-        } else if self.is_initialized() && !self.is_stateless() { self.lists.iter_mut().for_each(|list| list.doubt());
+        } else if self.is_initialized() && !self.is_stateless() {
+            self.lists.iter_mut().for_each(|list| list.doubt());
             self.send(Frame::notification("roots/list_changed"), out);
             self.hold_for_roots(out);
         }
@@ -212,8 +214,13 @@ impl Router {
             return self.replace_interests(client, interests, out);
         }
         self.joined = self.joined.with(client);
-        let mut seat = Seat { filter, activity: Default::default() };
- if interests != Interests::NONE { seat.interests = interests; }
+        let mut seat = Seat {
+            filter,
+            activity: Default::default(),
+        };
+        if interests != Interests::NONE {
+            seat.interests = interests;
+        }
         self.seats.insert(client, seat);
         self.add_interests(client, out);
         if self.is_parked() && !self.subscriptions.is_empty() {
@@ -263,7 +270,11 @@ impl Router {
         out: &mut Vec<Command>,
     ) {
         let seat = self.seat(client);
- let mut ids = if seat.lane.is_empty() { Vec::new() } else { seat.lane.remove_all(|_| true) };
+        let mut ids = if seat.lane.is_empty() {
+            Vec::new()
+        } else {
+            seat.lane.remove_all(|_| true)
+        };
         ids.extend(
             self.remove_list_waiters(|waiter| waiter.client == client, out)
                 .into_iter()

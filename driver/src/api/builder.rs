@@ -8,12 +8,10 @@ use std::time::Duration;
 
 use mcpool_core::{Name, OsBytes, hub};
 
+use super::Era;
 use super::transports::Transports;
 use super::{BudgetPolicy, EntryOptions, Keeper, Pool, Root, Transport};
 use crate::{Runtime, StdioConnector};
-
-/// How many events [`Pool::trace`] has by default.
-const TRACED_EVENTS: usize = 1024;
 
 /// Sets up a [`Pool`].
 #[must_use = "call `build` to get the pool"]
@@ -35,6 +33,7 @@ pub struct Builder {
 pub(super) struct Settings {
     pub(super) roots: Option<Vec<Root>>,
     pub(super) always_shared: BTreeSet<Name>,
+    pub(super) era: Era,
     pub(super) log_stderr: bool,
     pub(super) drain_timeout: Duration,
 }
@@ -44,13 +43,11 @@ impl Builder {
     pub fn new(runtime: impl Runtime) -> Self {
         Self {
             runtime: Arc::new(runtime),
-            hub: hub::Options {
-                record_events: TRACED_EVENTS,
-                ..hub::Options::default()
-            },
+            hub: hub::Options::default(),
             settings: Settings {
                 roots: None,
                 always_shared: BTreeSet::new(),
+                era: Era::Handshake,
                 log_stderr: false,
                 drain_timeout: Duration::from_secs(10),
             },
@@ -160,7 +157,22 @@ impl Builder {
         self
     }
 
-    /// How many of the latest events [`Pool::trace`] has at least: 1024 by default. 0 is off.
+    /// The era to try first. A server that lacks it gets the other. The default is the handshake,
+    /// which most servers have and which costs no probe.
+    pub fn preferred_era(mut self, era: Era) -> Self {
+        self.settings.era = era;
+        self
+    }
+
+    /// Stops a stdio server that has not been called within the drain delay. Its leases keep
+    /// their lists, and the first call starts it again. Off by default.
+    pub fn parking(mut self, is_on: bool) -> Self {
+        self.hub.park = is_on;
+        self
+    }
+
+    /// How many of the latest events [`Pool::trace`] has at least. The default is none, since
+    /// the record keeps copies of the pool.
     pub fn traced_events(mut self, count: usize) -> Self {
         self.hub.record_events = count;
         self

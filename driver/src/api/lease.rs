@@ -1,13 +1,14 @@
 //! One session's hold on one server.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use mcpool_core::hub::{Event, Hub};
 use mcpool_core::{ClientId, ConnectionId, Name};
 
 use super::mailbox::Mailbox;
 use super::{CallError, Events, Notification, RawJson, SessionView};
+use super::{Era, session};
 use crate::engine::State;
 
 /// One session's hold on one server. Dropping the last clone releases it.
@@ -22,6 +23,8 @@ struct Guard {
     mailbox: Arc<Mailbox>,
     client: ClientId,
     name: Name,
+    #[cfg_attr(not(feature = "rmcp"), expect(dead_code))]
+    session: Weak<session::Inner>,
 }
 
 /// The connection that serves a lease at one moment.
@@ -36,16 +39,25 @@ pub struct Connection {
     pub generation: u32,
     /// The server's process id, while it has one.
     pub pid: Option<u32>,
-    /// The server's `initialize` result, with its capabilities and instructions, while it is up.
+    /// The era that the server is spoken to in.
+    pub era: Era,
+    /// The server's result for `initialize` or `server/discover`, with its capabilities and
+    /// instructions, while it is up.
     pub initialize_result: Option<RawJson>,
 }
 
 impl Lease {
-    pub(super) fn new(mailbox: Arc<Mailbox>, client: ClientId, name: Name) -> Self {
+    pub(super) fn new(
+        mailbox: Arc<Mailbox>,
+        client: ClientId,
+        name: Name,
+        session: Weak<session::Inner>,
+    ) -> Self {
         Self(Arc::new(Guard {
             mailbox,
             client,
             name,
+            session,
         }))
     }
 
@@ -71,6 +83,7 @@ impl Lease {
                 entry_index: connection.entry.index,
                 generation: connection.entry.generation,
                 pid: connection.pid,
+                era: connection.era,
                 initialize_result: connection.greeting.map(RawJson),
             })
         })
@@ -112,6 +125,11 @@ impl Lease {
     pub(super) fn inspect<T>(&self, read: impl FnOnce(&Hub, ClientId) -> Option<T>) -> Option<T> {
         let engine = self.0.mailbox.context.engine.upgrade()?;
         engine.inspect(|hub| read(hub, self.0.client))
+    }
+
+    #[cfg(feature = "rmcp")]
+    pub(super) fn session(&self) -> Option<Arc<session::Inner>> {
+        self.0.session.upgrade()
     }
 
     pub(super) fn mailbox(&self) -> &Mailbox {

@@ -32,7 +32,8 @@ struct Contents {
     /// Why the lease ended.
     ended: Option<Box<CallError>>,
     acquirers: Vec<Waker>,
-    view: SessionView,
+    /// `None` for the default, which most leases have.
+    view: Option<Box<SessionView>>,
     last_call: u64,
     calls: HashMap<u64, Slot>,
     subscribers: Subscribers<Notification>,
@@ -59,7 +60,7 @@ impl Mailbox {
         Self {
             context,
             contents: Mutex::new(Contents {
-                view,
+                view: boxed(view),
                 ..Contents::default()
             }),
         }
@@ -90,11 +91,15 @@ impl Mailbox {
     }
 
     pub(super) fn view(&self) -> SessionView {
-        lock(&self.contents).view.clone()
+        lock(&self.contents)
+            .view
+            .as_deref()
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub(super) fn set_view(&self, view: SessionView) {
-        lock(&self.contents).view = view;
+        lock(&self.contents).view = boxed(view);
     }
 
     pub(super) fn subscribe(&self) -> Events<Notification> {
@@ -109,7 +114,9 @@ impl Mailbox {
     pub(super) fn add_call(&self, slot: Slot) -> Result<u64, CallError> {
         let mut contents = lock(&self.contents);
         if let Some(error) = &contents.ended {
-            return Err(CallError::clone(error)); } contents.last_call += 1;
+            return Err(CallError::clone(error));
+        }
+        contents.last_call += 1;
         let id = contents.last_call;
         contents.calls.insert(id, slot);
         Ok(id)
@@ -239,6 +246,10 @@ impl Drop for LeasePort {
         self.mailbox
             .end(CallError::Unavailable(AcquireError::Draining));
     }
+}
+
+fn boxed(view: SessionView) -> Option<Box<SessionView>> {
+    (view != SessionView::default()).then(|| Box::new(view))
 }
 
 fn parse(frame: &Frame) -> Message {

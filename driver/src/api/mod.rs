@@ -10,6 +10,8 @@ mod pool;
 #[cfg(feature = "rmcp")]
 mod rmcp_client;
 mod roots;
+#[cfg(feature = "rmcp")]
+mod rounds;
 mod session;
 mod sync;
 mod transports;
@@ -29,7 +31,7 @@ pub use crate::process::{Keeper, run_keeper_if_asked};
 #[cfg(feature = "remote")]
 pub use crate::remote::{Login, LoginRequest, RemoteError, TokenStore};
 pub use mcpool_core::{
-    AcquireError, BudgetMode, BudgetPolicy, CallError, Filter, OAuthConfig, ServerConfig,
+    AcquireError, BudgetMode, BudgetPolicy, CallError, Era, Filter, OAuthConfig, ServerConfig,
     SessionView, Transport, pool::EntryOptions, pool::MissingLimit,
 };
 /// The version of rmcp whose types this API uses.

@@ -135,7 +135,8 @@ impl Pool {
 
     /// The pool's latest decisions, as a script for `mcpool-sim replay`.
     ///
-    /// It holds server names and numbers, and no secret or message.
+    /// It holds server names and numbers, and no secret or message. Without
+    /// [`Builder::traced_events`](super::Builder::traced_events) it has only the present state.
     pub fn trace(&self) -> String {
         self.0.engine.inspect(|hub| hub.trace())
     }

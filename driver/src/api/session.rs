@@ -48,6 +48,7 @@ impl SessionOptions {
             &format!("{{{}}}", capabilities.join(",")),
             roots.map_or(Roots::Undeclared, roots::known),
         )
+        .in_era(settings.era)
     }
 }
 
@@ -62,7 +63,7 @@ pub struct Session(pub(super) Arc<Inner>);
 pub(super) struct Inner {
     pub(super) context: Arc<Context>,
     pub(super) id: SessionId,
-    handlers: Option<Arc<Handlers>>,
+    pub(super) handlers: Option<Arc<Handlers>>,
     /// Locked before the engine, and never by it.
     pub(super) held: Mutex<Held>,
 }
@@ -139,7 +140,7 @@ impl Session {
 impl Inner {
     /// Makes the guard before the acquire is sent. It must not be dropped under the engine's lock.
     pub(super) fn prepare(
-        &self,
+        self: &Arc<Self>,
         state: &mut State,
         profile: &Profile,
         name: &str,
@@ -152,7 +153,10 @@ impl Inner {
             LeasePort::new(mailbox.clone(), client, handlers.unwrap_or_default())
         });
         let open = self.open(client, name, launch, view, Role::Hosted(profile.clone()));
-        (Lease::new(mailbox, client, open.name.clone()), open)
+        (
+            Lease::new(mailbox, client, open.name.clone(), Arc::downgrade(self)),
+            open,
+        )
     }
 
     pub(super) fn open(

@@ -1,22 +1,24 @@
 //! Lists, calls and handlers in rmcp's types. None of this needs a tokio runtime.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_channel::unbounded;
 use mcpool_core::router::ListKind;
 use rmcp::ErrorData;
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ElicitRequestParams, ElicitResult,
-    GetPromptRequestParams, GetPromptResult, NumberOrString, ProgressNotificationParam,
-    ProgressToken, Prompt, ReadResourceRequestParams, ReadResourceResult, Resource, Tool,
+    GetPromptRequestParams, GetPromptResult, ProgressNotificationParam, Prompt,
+    ReadResourceRequestParams, ReadResourceResult, Resource, Tool,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::asks::{Handler, Reply};
 use super::call::Call;
 use super::mailbox::{Slot, TOKEN_PREFIX, Update};
-use super::{CallError, Lease, SessionOptions};
+use super::{CallError, Lease, RawJson, SessionOptions};
+use crate::lock;
 
 impl Lease {
     /// The tools that pass the lease's filter, as they are now. An ended lease has none.
@@ -49,22 +51,31 @@ impl Lease {
     /// progress notice, in order and before the result.
     pub async fn call_tool_with_progress(
         &self,
-        mut params: CallToolRequestParams,
-        mut on_progress: impl FnMut(ProgressNotificationParam),
+        params: CallToolRequestParams,
+        on_progress: impl FnMut(ProgressNotificationParam),
     ) -> Result<CallToolResult, CallError> {
+        let on_progress = Mutex::new(on_progress);
+        let attempt = |params| self.follow(params, &on_progress);
+        self.decode(&self.in_rounds(encode(&params), attempt).await?)
+    }
+
+    async fn follow(
+        &self,
+        params: String,
+        on_progress: &Mutex<impl FnMut(ProgressNotificationParam)>,
+    ) -> Result<RawJson, CallError> {
         let (follower, updates) = unbounded();
         let call = Call::new(self, Slot::Followed(follower))?;
-        let token = NumberOrString::String(format!("{TOKEN_PREFIX}{}", call.id).into());
-        let meta = params.meta.get_or_insert_default();
-        meta.set_progress_token(ProgressToken(token));
-        self.send_request(call.id, "tools/call", &encode(&params))?;
+        let mut params: Value = serde_json::from_str(&params).expect("typed params are an object");
+        params["_meta"]["progressToken"] = format!("{TOKEN_PREFIX}{}", call.id).into();
+        self.send_request(call.id, "tools/call", &params.to_string())?;
         loop {
             match updates.recv().await.expect("every call is answered").1 {
                 Update::Progress(notice) => self
                     .decode_or_log(notice.body())
                     .into_iter()
-                    .for_each(&mut on_progress),
-                Update::Done(answer) => return self.decode(&self.result_of(answer)?),
+                    .for_each(&mut *lock(on_progress)),
+                Update::Done(answer) => return self.result_of(answer),
             }
         }
     }
@@ -90,7 +101,8 @@ impl Lease {
         method: &str,
         params: impl Serialize,
     ) -> Result<T, CallError> {
-        self.decode(&self.call_raw(method, &encode(&params)).await?)
+        let attempt = |params: String| async move { self.call_raw(method, &params).await };
+        self.decode(&self.in_rounds(encode(&params), attempt).await?)
     }
 
     fn list<T: DeserializeOwned>(&self, kind: ListKind) -> Vec<T> {

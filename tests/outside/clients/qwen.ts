@@ -25,22 +25,40 @@ const chunk = paths.find((path) => path.endsWith(".js") && readFileSync(path).in
 if (!chunk) throw new Error(`no file in ${chunks} defines McpTransportPool`);
 const { McpTransportPool } = await import(chunk);
 
-// The registries keep nothing, so that only the pool's own cost is measured.
+// A lease of mcpool's gives its session the server's tools, so a session here must end up with them too.
+// This is the least that does so: one list, where Qwen Code has three registries for each session.
+class Registry {
+  items: object[] = [];
+
+  registerTool(item: object): void {
+    this.items.push(item);
+  }
+
+  registerPrompt(item: object): void {
+    this.items.push(item);
+  }
+
+  registerResource(item: object): void {
+    this.items.push(item);
+  }
+
+  removeMcpToolsByServer(): void {
+    this.items = [];
+  }
+
+  removePromptsByServer(): void {}
+
+  removeResourcesByServer(): void {}
+}
 const ignore = (): void => {};
-const registry = {
-  registerTool: ignore,
-  registerPrompt: ignore,
-  registerResource: ignore,
-  removeMcpToolsByServer: ignore,
-  removePromptsByServer: ignore,
-  removeResourcesByServer: ignore,
-};
 const workspaceContext = { getDirectories: () => [], onDirectoriesChanged: () => ignore };
 const pool: Pool = new McpTransportPool({}, { workspaceContext, debugMode: false });
 const config = { command, args };
 let lastSession = 0;
-const acquire = (): Promise<Connection> =>
-  pool.acquire("echo", config, `s${++lastSession}`, registry, registry, registry);
+const acquire = (): Promise<Connection> => {
+  const registry = new Registry();
+  return pool.acquire("echo", config, `s${++lastSession}`, registry, registry, registry);
+};
 const holder = await acquire();
 
 async function calls(window: number): Promise<number> {
