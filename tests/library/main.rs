@@ -9,11 +9,6 @@ mod ending;
 mod eras;
 mod failing;
 #[path = "../fixture/mod.rs"]
-#[allow(
-    unused_macros,
-    unused_imports,
-    reason = "tests here run on each runtime"
-)]
 mod fixture;
 mod host;
 mod idling;

@@ -104,9 +104,7 @@ async def codex(scratch: Scratch) -> None:
     app = await Codex.start(scratch)
     for thread in [await app.thread() for _ in range(3)]:
         assert await app.call(thread, "everything", "echo", message=thread) == f"Echo: {thread}"
-    # Codex does not always declare its `codex/connection-lease` extension, and capabilities are in the key.
-    [server] = json.loads(scratch.mcpool("status", "--json"))["byName"].values()
-    scratch.expect_sharing(EVERYTHING, [1, 2] if server.get("differIn") == ["client capabilities"] else [3])
+    scratch.expect_sharing(EVERYTHING, [3])
 
 
 def checks() -> dict[str, Check]:
@@ -117,7 +115,7 @@ def checks() -> dict[str, Check]:
         found[f"{client}: two sessions share mcp-server-time"] = partial(time, client)
         for capability in ("elicitation", "sampling"):
             found[f"{client}: {capability} reaches its caller"] = partial(asking, capability, client)
-    found["codex: threads that declare the same share server-everything"] = codex
+    found["codex: three threads share server-everything"] = codex
     for agent in AGENTS:
         found[f"{agent}: connects through the pool after install"] = partial(install_and_uninstall, agent)
     return found | conformance.checks() | eras.checks() | remote.checks()
