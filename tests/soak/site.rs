@@ -167,7 +167,8 @@ impl Site {
         // Shims hide a daemon's crash as well as they hide its killing.
         let files = self.world.pool_files().into_iter();
         let logs: String = files.flat_map(std::fs::read_to_string).collect();
-        let daemons = logs.matches("started as process").count();
+        let start = concat!("daemon ", env!("CARGO_PKG_VERSION"), " started");
+        let daemons = logs.matches(start).count();
         assert_eq!(daemons, self.daemons_killed + 1, "a daemon ended by itself");
         println!("{} processes were watched, and none is left", started.len());
     }
