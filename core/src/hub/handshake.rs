@@ -1,25 +1,17 @@
-//! A relayed client's handshake, which decides its key, and what it needs to resume.
+//! A relayed client's handshake, which decides its key.
 //!
 //! A client can be asked for its roots only after its handshake, yet the roots choose its
 //! process. So its `initialize` is answered from a sibling process, or from a *lobby*: a new
 //! process that is not sent `initialized` until the first client with known roots adopts it.
 
-use alloc::format;
-use alloc::string::String;
 use alloc::vec::Vec;
 use core::mem::replace;
-use core::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use super::eras::TIME_TO_DISCOVER;
-use super::{Command, Hub, Resume, Sharing, Sleeper};
-use crate::ids::next;
-use crate::message::{Answer, Delivery, Frame, Kind, Message, RawId, Text, json};
-use crate::router::Interests;
+use super::{Command, Hub, Sharing, Sleeper};
+use crate::message::{Answer, Message, RawId, Text, json};
 use crate::{CallError, ClientId, EntryId, Key, KeyId, LeaseId, Profile, Roots, Time};
 
-const TIME_TO_GIVE_ROOTS: Duration = Duration::from_secs(2);
 /// The limit on `initialize` params, which are kept for as long as the session is open.
 const MAX_PARAMS: usize = 1 << 20;
 
@@ -30,21 +22,21 @@ const CODEX_POOLING: &str = "codex/connection-lease";
 /// What only a relayed client has.
 #[derive(Clone, Default, Hash)]
 pub(super) struct Relay {
-    stage: Stage,
+    pub(super) stage: Stage,
     /// The params of its `initialize`.
-    params: Text,
+    pub(super) params: Text,
     /// The result that it was given.
-    greeting: Option<Text>,
+    pub(super) greeting: Option<Text>,
     pub(super) lobby: Option<LeaseId>,
     /// The latest `roots/list`. Its answer counts even when it is late.
-    roots_ask: Option<RawId>,
+    pub(super) roots_ask: Option<RawId>,
     pub(super) state: State,
     pub(super) backlog: usize,
     pub(super) has_stopped_reading: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-enum Stage {
+pub(super) enum Stage {
     #[default]
     Unopened,
     /// Its `initialize`, with this id, waits for a process.
@@ -65,12 +57,6 @@ pub(super) enum State {
     Held,
     /// Gone, and the client has not been told.
     Lost,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Memo {
-    params: String,
-    interests: Interests,
 }
 
 impl Relay {
@@ -121,11 +107,11 @@ fn profile(params: &str, sharing: Sharing) -> Option<Profile> {
 }
 
 impl Hub {
-    fn relay(&mut self, id: ClientId) -> Option<&mut Relay> {
+    pub(super) fn relay(&mut self, id: ClientId) -> Option<&mut Relay> {
         self.clients.get_mut(&id)?.relay.as_deref_mut()
     }
 
-    fn enter(&mut self, id: ClientId, stage: Stage) {
+    pub(super) fn enter(&mut self, id: ClientId, stage: Stage) {
         let deadline = |stage: &Stage| match *stage {
             Stage::AskingRoots(at) => Some(at),
             Stage::Stateless(at) => at,
@@ -153,7 +139,7 @@ impl Hub {
     }
 
     /// Takes the profile in `params` into the client's key, and says whether it is valid.
-    fn introduce(&mut self, id: ClientId, params: &str) -> bool {
+    pub(super) fn introduce(&mut self, id: ClientId, params: &str) -> bool {
         let client = &self.clients[&id];
         let Some(profile) = profile(params, client.sharing).filter(|_| params.len() <= MAX_PARAMS)
         else {
@@ -170,7 +156,7 @@ impl Hub {
         true
     }
 
-    fn has_pending_roots(&self, id: ClientId) -> bool {
+    pub(super) fn has_pending_roots(&self, id: ClientId) -> bool {
         self.keys.get(self.clients[&id].key).profile.roots == Roots::Pending
     }
 
@@ -288,65 +274,10 @@ impl Hub {
         self.leave_lobby(id, true);
     }
 
-    fn leave_lobby(&mut self, id: ClientId, linger: bool) {
+    pub(super) fn leave_lobby(&mut self, id: ClientId, linger: bool) {
         if let Some(lease) = self.relay(id).and_then(|relay| relay.lobby.take()) {
             self.release(lease, linger);
         }
-    }
-
-    pub(super) fn ask_for_first_roots(&mut self, id: ClientId, out: &mut Vec<Command>) {
-        if self
-            .relay(id)
-            .is_some_and(|relay| relay.stage == Stage::Greeted)
-        {
-            self.ask_for_new_roots(id, out);
-        }
-    }
-
-    /// The client's calls wait meanwhile, or they would run with roots that it has withdrawn.
-    pub(super) fn ask_for_new_roots(&mut self, id: ClientId, out: &mut Vec<Command>) {
-        if self.keys.get(self.clients[&id].key).profile.roots == Roots::Undeclared {
-            return;
-        }
-        let ask = RawId::from_json(&format!(
-            r#""mcpool-{:x}-roots-{}""#,
-            self.options.nonce,
-            next(&mut self.last_ask)
-        ));
-        let Some(relay) = self
-            .relay(id)
-            .filter(|relay| !matches!(relay.stage, Stage::Unopened | Stage::Greeting(_)))
-        else {
-            return;
-        };
-        relay.roots_ask = Some(ask.clone());
-        self.enter(id, Stage::AskingRoots(self.now + TIME_TO_GIVE_ROOTS));
-        self.deliver(
-            id,
-            Delivery::Request(ask.clone(), Frame::request(&ask, "roots/list", "{}")),
-            out,
-        );
-    }
-
-    /// Says whether `answer` was to the hub's own `roots/list`.
-    pub(super) fn take_roots_answer(
-        &mut self,
-        id: ClientId,
-        answer: &Message,
-        out: &mut Vec<Command>,
-    ) -> bool {
-        if self
-            .relay(id)
-            .and_then(|relay| relay.roots_ask.take_if(|ask| *ask == answer.id()))
-            .is_none()
-        {
-            return false;
-        }
-        let roots = answer
-            .get(&["roots"])
-            .filter(|roots| answer.kind() == Kind::Success && roots.starts_with('['));
-        self.learn_roots(id, roots.map_or(Roots::Unavailable, Roots::known), out);
-        true
     }
 
     /// The deadline of the client's stage has come.
@@ -356,86 +287,5 @@ impl Hub {
         } else {
             self.learn_roots(id, Roots::Unavailable, out);
         }
-    }
-
-    fn learn_roots(&mut self, id: ClientId, roots: Roots, out: &mut Vec<Command>) {
-        self.enter(id, Stage::Running);
-        self.set_roots(id, roots, out);
-        // By the time the pool hears this, the lobby has been adopted or is not needed.
-        self.leave_lobby(id, false);
-        self.to_advance.push_back(id);
-    }
-
-    pub(super) fn resume(&mut self, id: ClientId, resume: &Resume) {
-        let Ok(Memo { params, interests }) = serde_json::from_str(&resume.memo) else {
-            return;
-        };
-        if self.introduce(id, &params) {
-            self.client(id).luggage = Some(interests.into());
-            self.enter(
-                id,
-                if self.has_pending_roots(id) {
-                    Stage::Greeted
-                } else {
-                    Stage::Running
-                },
-            );
-        }
-        let state = if resume.has_state {
-            State::Lost
-        } else {
-            State::None
-        };
-        self.relay(id)
-            .into_iter()
-            .for_each(|relay| relay.state = state);
-    }
-
-    /// The client leaves its process for another, which will not have what this one held.
-    pub(super) fn abandon_state(&mut self, id: ClientId, out: &mut Vec<Command>) {
-        if self
-            .relay(id)
-            .is_some_and(|relay| relay.state == State::Held)
-        {
-            self.set_state(id, State::Lost, out);
-        }
-    }
-
-    pub(super) fn set_state(&mut self, id: ClientId, state: State, out: &mut Vec<Command>) {
-        if self
-            .relay(id)
-            .is_some_and(|relay| replace(&mut relay.state, state) != state)
-        {
-            self.remember(id, out);
-        }
-    }
-
-    /// Tells the client's shim how to resume from here.
-    pub(super) fn remember(&mut self, id: ClientId, out: &mut Vec<Command>) {
-        let client = &self.clients[&id];
-        let Some(relay) = client
-            .relay
-            .as_ref()
-            .filter(|relay| relay.greeting.is_some() || relay.is_running())
-        else {
-            return;
-        };
-        let interests = match client.seat {
-            Some(seat) => self.upstreams[&seat.entry].router.interests(id),
-            None => client.luggage.as_deref().cloned().unwrap_or_default(),
-        };
-        let memo = Memo {
-            params: (*relay.params).into(),
-            interests,
-        };
-        let resume = Resume {
-            memo: serde_json::to_string(&memo).expect("a memo is plain data"),
-            has_state: relay.state != State::None,
-        };
-        let size = resume.memo.len();
-        out.push(Command::Remember(id, resume));
-        self.relay(id)
-            .into_iter()
-            .for_each(|relay| relay.backlog += size);
     }
 }

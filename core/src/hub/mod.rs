@@ -8,10 +8,14 @@ mod client;
 mod delivery;
 mod eras;
 mod handshake;
+mod intake;
+mod moves;
 mod output;
 mod parking;
 mod protocol;
 mod report;
+mod resume;
+mod roots;
 mod seating;
 mod upstream;
 

@@ -17,6 +17,7 @@ mod parking;
 mod protocol;
 mod queue;
 mod roots;
+mod seats;
 mod startup;
 mod tasks;
 
