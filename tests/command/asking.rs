@@ -13,6 +13,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         a_request_reaches_its_caller_once_the_busy_session_drops_out,
         a_server_that_has_asked_reaches_its_caller_while_another_stays_busy,
         the_only_session_that_ever_called_keeps_the_process,
+        others_leave_a_process_that_its_caller_keeps,
         a_later_daemon_remembers_that_the_server_asks,
         an_explicit_scope_keeps_an_asking_server_shared,
         only_the_session_that_was_asked_can_answer,
@@ -102,6 +103,17 @@ fn the_only_session_that_ever_called_keeps_the_process() {
     assert_ne!(idle.server(), server);
     assert_eq!(caller.server(), server);
     idle.assert_quiet();
+}
+
+fn others_leave_a_process_that_its_caller_keeps() {
+    let world = World::new();
+    let (mut caller, mut idle) = (launch(&world).open(), launch(&world).open());
+    ask(&world, &mut caller, ELICIT);
+    let server = caller.server();
+    idle.succeed("resources/list", json!({}));
+    let journal = world.fixture.journal();
+    assert_eq!(journal.received("resources/list").len(), 1);
+    assert!(journal.by(server).received("resources/list").is_empty());
 }
 
 fn a_later_daemon_remembers_that_the_server_asks() {
