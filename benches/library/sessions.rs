@@ -95,7 +95,7 @@ pub fn release(side: Side, window: Duration) -> Result<Vec<f64>> {
     })
 }
 
-/// Ours is the growth of a fresh process, with the allocator's waste. Qwen's is its live heap.
+/// The growth of a fresh process, with its allocator's waste. Qwen's is taken after a collection.
 pub fn memory(side: Side, window: Duration) -> Result<Vec<f64>> {
     Ok(vec![match side {
         Side::Qwen => qwen::run("memory", window)?,

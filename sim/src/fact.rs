@@ -79,6 +79,8 @@ pub(crate) enum Input {
 #[derive(Clone, Debug)]
 pub(crate) struct Status {
     pub snapshot: Snapshot,
+    /// Those of the snapshot, which most checkers go through several times.
+    pub entries: Vec<(Server, EntrySummary)>,
     pub budget: Budget,
     pub next_deadline: Option<Millis>,
     pub is_idle: bool,
@@ -105,13 +107,7 @@ pub(crate) enum Milestone {
 
 impl Status {
     pub fn entries(&self) -> impl Iterator<Item = (Server, &EntrySummary)> {
-        self.snapshot.by_name.iter().flat_map(|(name, summary)| {
-            let server = Server::named(name);
-            summary
-                .entry_summary
-                .iter()
-                .map(move |entry| (server, entry))
-        })
+        self.entries.iter().map(|(server, entry)| (*server, entry))
     }
 
     pub fn seat(&self, client: Client) -> Option<u32> {

@@ -263,6 +263,15 @@ impl Hub {
         })
     }
 
+    /// The index of the entry that serves the client.
+    pub fn entry_index(&self, client: ClientId) -> Option<u32> {
+        Some(
+            self.upstreams[&self.clients.get(&client)?.latest_entry()?]
+                .info
+                .index,
+        )
+    }
+
     /// The id of the connection that serves the client.
     pub fn connection_id(&self, client: ClientId) -> Option<ConnectionId> {
         let entry = self.clients.get(&client)?.latest_entry()?;

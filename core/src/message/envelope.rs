@@ -181,7 +181,7 @@ impl Message {
         let invalid = CallError::InvalidRequest;
         let names = ["jsonrpc", "id", "method", "params", "result", "error"];
         let [version, id, method, params, result, error] =
-            json::pick(text, names, OtherCase::IsAmbiguous).map_err(|error| {
+            json::check_and_pick(text, names, OtherCase::IsAmbiguous).map_err(|error| {
                 // Asked again, so that the error never quotes the text.
                 match (error, serde_json::from_str::<IgnoredAny>(text)) {
                     (_, Err(error)) => CallError::Parse(error.to_string()),

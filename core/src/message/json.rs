@@ -9,6 +9,8 @@ use core::fmt;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::scan;
+
 /// Values nested deeper than this are compared as they were written.
 const CANONICAL_DEPTH: usize = 16;
 
@@ -73,9 +75,29 @@ pub(crate) fn pick<'a, const N: usize>(
     names: [&str; N],
     other_case: OtherCase,
 ) -> Result<[Option<&'a str>; N], Unusable> {
+    pick_by(names, other_case, |visit| {
+        scan::members(object).map(|all| all.for_each(|(key, value)| visit(key, value)))
+    })
+}
+
+/// [`pick`] for text that may not be JSON. Everything else here that looks up a member trusts its text.
+pub(crate) fn check_and_pick<'a, const N: usize>(
+    text: &'a str,
+    names: [&str; N],
+    other_case: OtherCase,
+) -> Result<[Option<&'a str>; N], Unusable> {
+    pick_by(names, other_case, |visit| members(text, visit).ok())
+}
+
+#[inline(always)]
+fn pick_by<'a, const N: usize>(
+    names: [&str; N],
+    other_case: OtherCase,
+    walk: impl FnOnce(&mut dyn FnMut(&'a str, &'a str)) -> Option<()>,
+) -> Result<[Option<&'a str>; N], Unusable> {
     let mut values = [None; N];
     let mut is_ambiguous = false;
-    let visit = |raw, value| {
+    let mut visit = |raw, value| {
         let key = folded(raw);
         if let Some(at) = names
             .iter()
@@ -89,7 +111,7 @@ pub(crate) fn pick<'a, const N: usize>(
                 || other_case == OtherCase::IsAmbiguous && !is_exact();
         }
     };
-    members(object, visit).map_err(|_| Unusable::NotAnObject)?;
+    walk(&mut visit).ok_or(Unusable::NotAnObject)?;
     if is_ambiguous {
         Err(Unusable::Ambiguous)
     } else {
@@ -100,13 +122,11 @@ pub(crate) fn pick<'a, const N: usize>(
 /// The raw value at `path`. Of repeated keys the last counts, as in most parsers.
 pub(crate) fn get<'a>(object: &'a str, path: &[&str]) -> Option<&'a str> {
     path.iter().try_fold(object, |object, wanted| {
-        let mut found = None;
-        let visit = |key, value| {
-            if string(key).is_some_and(|key| key == *wanted) {
-                found = Some(value);
-            }
-        };
-        members(object, visit).ok().and(found)
+        let is_wanted = |(key, _): &(&str, &str)| string(key).is_some_and(|key| key == *wanted);
+        scan::members(object)?
+            .filter(is_wanted)
+            .last()
+            .map(|(_, value)| value)
     })
 }
 

@@ -6,6 +6,7 @@ mod framer;
 pub(crate) mod json;
 pub mod meta;
 pub mod mirror;
+mod scan;
 mod skim;
 
 use alloc::borrow::Cow;

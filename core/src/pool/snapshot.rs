@@ -5,6 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::entry::{Entry, Phase, Purpose};
 use super::{BudgetMode, Pool};
@@ -167,7 +168,9 @@ impl Pool {
     pub fn budget(&self) -> Budget {
         let names = |wanted: fn(&super::Server) -> bool| {
             let chosen = self.names.iter().filter(|(_, server)| wanted(server));
-            chosen.map(|(name, _)| name.clone()).collect()
+            let mut names = BTreeSet::new();
+            names.extend(chosen.map(|(name, _)| name.clone()));
+            names
         };
         Budget {
             mode: self.options.budget.mode,
@@ -199,11 +202,13 @@ impl Pool {
             } => (ConnectionStatus::Connecting, EntryState::Spawning),
             _ => (ConnectionStatus::Connecting, EntryState::Reconnecting),
         };
-        let sessions: BTreeSet<_> = entry
+        let mut sessions: SmallVec<[_; 8]> = entry
             .held
             .iter()
             .map(|lease| self.leases[lease].session)
             .collect();
+        sessions.sort_unstable();
+        sessions.dedup();
         EntrySummary {
             entry_index: entry.info.index,
             refs: sessions.len(),

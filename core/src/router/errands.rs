@@ -48,10 +48,7 @@ impl Router {
             match self.sent.get(&id) {
                 // A start and a session have deadlines of their own.
                 Some(Fate::Internal(Errand::Page(kind)))
-                    if self.stage != Stage::Running || self.lists[*kind as usize].is_awaited() =>
-                {
-                    self.errands.push_back((now + PATIENCE, id));
-                }
+                    if self.stage != Stage::Running || self.lists[*kind as usize].is_awaited() => {}
                 Some(Fate::Internal(_)) => {
                     // Silence must not pass for a sign of life.
                     let probe = self.probe.take();

@@ -47,14 +47,24 @@ impl World {
     }
 
     pub(super) fn show_status(&mut self) {
-        let seats = self.peers.iter().filter_map(|peer| {
-            Some((
-                peer.client,
-                self.hub.connection(peer.connection?)?.entry.index,
-            ))
-        });
+        let seats = self
+            .peers
+            .iter()
+            .filter_map(|peer| Some((peer.client, self.hub.entry_index(peer.connection?)?)));
+        let snapshot = self.hub.snapshot();
+        let mut entries = Vec::with_capacity(snapshot.total);
+        for (name, summary) in &snapshot.by_name {
+            let server = Server::named(name);
+            entries.extend(
+                summary
+                    .entry_summary
+                    .iter()
+                    .map(|entry| (server, entry.clone())),
+            );
+        }
         let status = Status {
-            snapshot: self.hub.snapshot(),
+            snapshot,
+            entries,
             budget: self.hub.budget(),
             next_deadline: self.deadline(),
             is_idle: self.hub.is_idle(),

@@ -93,15 +93,15 @@ async function warmAcquire(window: number): Promise<number> {
 }
 
 async function memory(): Promise<number> {
-  const heap = (): number => {
+  const resident = (): number => {
     if (!globalThis.gc) throw new Error("run node with --expose-gc");
     globalThis.gc();
-    return process.memoryUsage().heapUsed;
+    return process.memoryUsage().rss;
   };
   const crowd: Connection[] = [];
-  const before = heap();
+  const before = resident();
   while (crowd.length < CROWD) crowd.push(await acquire());
-  return ((heap() - before) * CROWD) / crowd.length;
+  return ((resident() - before) * CROWD) / crowd.length;
 }
 
 async function warm(timed: (window: number) => Promise<number>): Promise<number> {
