@@ -24,7 +24,7 @@ pub(super) struct Client {
     pub(super) key: KeyId,
     pub(super) sharing: Sharing,
     pub(super) filter: Filter,
-    pub(super) start_timeout: Option<Duration>,
+
     /// Where its messages go.
     pub(super) seat: Option<Seat>,
     pub(super) acquiring: Option<LeaseId>,
@@ -34,9 +34,10 @@ pub(super) struct Client {
     pub(super) relay: Option<Box<Relay>>,
 }
 
-/// What a client has once it has sent something, or has moved.
+/// What a client has only once it has sent something, has moved, or differs from the default.
 #[derive(Clone, Default, Hash)]
 pub(super) struct Activity {
+    pub(super) start_timeout: Option<Duration>,
     /// Seats that it has moved away from, kept while it has calls or tasks there.
     pub(super) former: Vec<Seat>,
     /// What it takes to its next seat.
@@ -53,6 +54,7 @@ pub(super) struct Activity {
 
 impl Empty for Activity {
     const EMPTY: &Self = &Self {
+        start_timeout: None,
         former: Vec::new(),
         luggage: None,
         inheritance: None,
@@ -144,7 +146,7 @@ impl Hub {
             Role::Relayed(resume) => (Profile::default(), Some(Box::default()), resume),
         };
         let is_hosted = relay.is_none();
-        let client = Client {
+        let mut client = Client {
             session,
             key: self.keys.intern(Key {
                 name,
@@ -154,13 +156,15 @@ impl Hub {
             }),
             sharing,
             filter,
-            start_timeout,
             seat: None,
             acquiring: None,
             has_changed_era: false,
             activity: Lazy::default(),
             relay,
         };
+        if start_timeout.is_some() {
+            client.start_timeout = start_timeout;
+        }
         self.clients.insert(id, client);
         if let Some(resume) = resume {
             self.resume(id, &resume);

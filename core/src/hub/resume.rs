@@ -68,7 +68,7 @@ impl Hub {
         let Some(relay) = client
             .relay
             .as_ref()
-            .filter(|relay| relay.greeting.is_some() || relay.is_running())
+            .filter(|relay| !matches!(relay.stage, Stage::Unopened | Stage::Greeting(_)))
         else {
             return;
         };

@@ -31,9 +31,15 @@ struct Contents {
     is_granted: bool,
     /// Why the lease ended.
     ended: Option<Box<CallError>>,
-    acquirers: Vec<Waker>,
     /// `None` for the default, which most leases have.
     view: Option<Box<SessionView>>,
+    /// `None` until the lease is first waited on, called or listened to.
+    traffic: Option<Box<Traffic>>,
+}
+
+#[derive(Default)]
+struct Traffic {
+    acquirers: Vec<Waker>,
     last_call: u64,
     calls: HashMap<u64, Slot>,
     subscribers: Subscribers<Notification>,
@@ -75,8 +81,13 @@ impl Mailbox {
                 Some(_) => Poll::Ready(None),
                 None if contents.is_granted => Poll::Ready(Some(Ok(()))),
                 None => {
-                    if !contents.acquirers.iter().any(|it| it.will_wake(waker)) {
-                        contents.acquirers.push(waker.clone());
+                    if !contents
+                        .traffic()
+                        .acquirers
+                        .iter()
+                        .any(|it| it.will_wake(waker))
+                    {
+                        contents.traffic().acquirers.push(waker.clone());
                     }
                     Poll::Pending
                 }
@@ -105,7 +116,7 @@ impl Mailbox {
     pub(super) fn subscribe(&self) -> Events<Notification> {
         let mut contents = lock(&self.contents);
         match contents.ended {
-            None => contents.subscribers.subscribe(),
+            None => contents.traffic().subscribers.subscribe(),
             Some(_) => Subscribers::default().subscribe(),
         }
     }
@@ -116,19 +127,19 @@ impl Mailbox {
         if let Some(error) = &contents.ended {
             return Err(CallError::clone(error));
         }
-        contents.last_call += 1;
-        let id = contents.last_call;
-        contents.calls.insert(id, slot);
-        Ok(id)
+        let traffic = contents.traffic();
+        traffic.last_call += 1;
+        traffic.calls.insert(traffic.last_call, slot);
+        Ok(traffic.last_call)
     }
 
     pub(super) fn poll_answer(&self, id: u64, context: &task::Context<'_>) -> Poll<Answer> {
         let mut contents = lock(&self.contents);
-        if let Some(Slot::Awaited(waker)) = contents.calls.get_mut(&id) {
+        if let Some(Slot::Awaited(waker)) = contents.traffic().calls.get_mut(&id) {
             waker.clone_from(context.waker());
             return Poll::Pending;
         }
-        match contents.calls.remove(&id) {
+        match contents.traffic().calls.remove(&id) {
             Some(Slot::Answered(answer)) => Poll::Ready(answer),
             _ => unreachable!("an awaited call keeps its slot until it takes the answer"),
         }
@@ -136,7 +147,7 @@ impl Mailbox {
 
     /// Says whether the call still had no answer.
     pub(super) fn forget_call(&self, id: u64) -> bool {
-        let slot = lock(&self.contents).calls.remove(&id);
+        let slot = lock(&self.contents).traffic().calls.remove(&id);
         matches!(slot, Some(Slot::Awaited(_) | Slot::Followed(_)))
     }
 
@@ -147,11 +158,14 @@ impl Mailbox {
             return false;
         }
         contents.ended = Some(Box::new(error.clone()));
-        let mut wakers = take(&mut contents.acquirers);
-        for id in contents.calls.keys().copied().collect::<Vec<_>>() {
-            wakers.extend(contents.answer(id, Answer::Failed(error.clone())));
+        let mut wakers = Vec::new();
+        if let Some(traffic) = &mut contents.traffic {
+            wakers = take(&mut traffic.acquirers);
+            for id in traffic.calls.keys().copied().collect::<Vec<_>>() {
+                wakers.extend(traffic.answer(id, Answer::Failed(error.clone())));
+            }
+            traffic.subscribers = Subscribers::default();
         }
-        contents.subscribers = Subscribers::default();
         drop(contents);
         wakers.into_iter().for_each(Waker::wake);
         true
@@ -159,6 +173,12 @@ impl Mailbox {
 }
 
 impl Contents {
+    fn traffic(&mut self) -> &mut Traffic {
+        self.traffic.get_or_insert_default()
+    }
+}
+
+impl Traffic {
     /// Returns whom to wake once the lock is released.
     fn answer(&mut self, id: u64, answer: Answer) -> Option<Waker> {
         let slot = self.calls.get_mut(&id)?;
@@ -212,7 +232,9 @@ impl Port for LeasePort {
         let contents = &self.mailbox.contents;
         match delivery {
             Delivery::Reply(id, answer) => {
-                let waker = id.issued().and_then(|id| lock(contents).answer(id, answer));
+                let waker = id
+                    .issued()
+                    .and_then(|id| lock(contents).traffic().answer(id, answer));
                 waker.into_iter().for_each(Waker::wake);
             }
             Delivery::Request(_, frame) => self.asks.begin(&self.mailbox.context, parse(&frame)),
@@ -220,7 +242,7 @@ impl Port for LeasePort {
                 let notice = parse(&frame);
                 match notice.cancels() {
                     Some(id) => self.asks.cancel(&id),
-                    None => lock(contents).notify(notice),
+                    None => lock(contents).traffic().notify(notice),
                 }
             }
             Delivery::Batch(_) => unreachable!("a lease sends no batches"),
@@ -230,9 +252,12 @@ impl Port for LeasePort {
     fn ready(&mut self) {
         let mut contents = lock(&self.mailbox.contents);
         contents.is_granted = true;
-        let acquirers = take(&mut contents.acquirers);
+        let acquirers = contents
+            .traffic
+            .as_mut()
+            .map(|traffic| take(&mut traffic.acquirers));
         drop(contents);
-        acquirers.into_iter().for_each(Waker::wake);
+        acquirers.into_iter().flatten().for_each(Waker::wake);
     }
 
     fn end(self: Box<Self>, error: AcquireError) {

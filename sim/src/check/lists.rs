@@ -78,7 +78,11 @@ impl Checker {
         let Some(edition @ (process, version)) = line.edition else {
             return Ok(());
         };
-        self.believed.insert(client, edition);
+        // A client that has opened anew since it asked lists again.
+        let later = &ledger.client(client).requests[line.answers().unwrap_or(0)..];
+        if later.iter().all(|request| request.kind != Kind::Initialize) {
+            self.believed.insert(client, edition);
+        }
         if ledger.milestone == Some(Milestone::Reconnected) {
             let is_open = ledger
                 .present()
