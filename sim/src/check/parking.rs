@@ -33,7 +33,8 @@ impl Checker {
             let index = entry.entry_index;
             let is_parked = entry.state == EntryState::Parked;
             let closed = entry.pid.filter(|process| self.closed.contains(process));
-            if ledger.input == Input::Timer && closed.is_some() && entry.refs > 0 {
+            let may_park = ledger.setup.has(Switch::Parking);
+            if may_park && ledger.input == Input::Timer && closed.is_some() && entry.refs > 0 {
                 require!(
                     entry.state != EntryState::Closing,
                     "a timer closed entry {index} of {server}, which has sessions"
@@ -43,7 +44,7 @@ impl Checker {
                 continue;
             }
             require!(
-                ledger.setup.has(Switch::Parking),
+                may_park,
                 "entry {index} of {server} is parked, though parking is off"
             );
             require!(
