@@ -4,14 +4,14 @@ use alloc::boxed::Box;
 use core::ops::{Deref, DerefMut};
 
 /// A type with a constant default.
-pub trait Empty: Default + 'static {
+pub(crate) trait Empty: Default + 'static {
     /// Equal to the default.
     const EMPTY: &'static Self;
 }
 
 /// A `T` that takes one word until it is first changed.
 #[derive(Clone, Debug, Default, Hash)]
-pub struct Lazy<T>(Option<Box<T>>);
+pub(crate) struct Lazy<T>(Option<Box<T>>);
 
 impl<T: Empty> Deref for Lazy<T> {
     type Target = T;

@@ -48,7 +48,7 @@ pub struct Exploration {
 
 impl Bounds {
     /// Each action that `world` allows within these bounds, with the bounds that are left after it.
-    pub fn enabled(self, world: &World) -> Vec<(Action, Self)> {
+    fn enabled(self, world: &World) -> Vec<(Action, Self)> {
         let servers = || Server::VARIANTS.iter().copied().take(self.names.into());
         let mut free = Vec::new();
         let mut faults = vec![

@@ -1,6 +1,6 @@
 //! A simulator that finds races in mcpool's core, shrinks them and replays them.
 //!
-//! A [`World`] holds the real hub and shims, with fake servers and sessions on a virtual clock.
+//! A world holds the real hub and shims, with fake servers and sessions on a virtual clock.
 //! Checkers watch every input and output. [`run_seed`] and [`run_bytes`] draw a run, [`explore()`]
 //! tries every interleaving within bounds, and [`replay()`] plays a [`Script`].
 //!
@@ -45,4 +45,3 @@ pub use script::{ParseError, Script};
 pub use setup::{Setting, Setup, Switch};
 pub use shrink::shrink;
 pub use trace::Trace;
-pub use world::World;

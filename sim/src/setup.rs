@@ -60,7 +60,7 @@ words! {
 
 impl Setting {
     /// Whether it counts milliseconds.
-    pub fn is_duration(self) -> bool {
+    pub(crate) fn is_duration(self) -> bool {
         !matches!(self, Self::Budget | Self::Attempts)
     }
 }

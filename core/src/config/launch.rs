@@ -8,10 +8,9 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
-use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::OAuthConfig;
+use super::{OAuthConfig, OsBytes};
 
 /// How a server is reached.
 #[derive(
@@ -83,6 +82,7 @@ impl Launch {
         self == other
             || self.args == other.args && self.cwd == other.cwd && quiet(self) == quiet(other)
     }
+
     /// The names, never the values, of what differs from `other`.
     pub(crate) fn differences(&self, other: &Self) -> BTreeSet<String> {
         let fields = [
@@ -124,61 +124,5 @@ impl fmt::Debug for Launch {
             .field("transport", &self.transport)
             .field("command", &self.command.as_ref().map(OsBytes::lossy))
             .finish_non_exhaustive()
-    }
-}
-
-/// Text from the operating system, which need not be UTF-8.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct OsBytes(pub Vec<u8>);
-
-impl OsBytes {
-    /// The text, with anything that is not UTF-8 replaced.
-    pub fn lossy(&self) -> String {
-        String::from_utf8_lossy(&self.0).into_owned()
-    }
-}
-
-impl From<&str> for OsBytes {
-    fn from(text: &str) -> Self {
-        Self(text.into())
-    }
-}
-
-impl fmt::Debug for OsBytes {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("<hidden>")
-    }
-}
-
-impl Serialize for OsBytes {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match str::from_utf8(&self.0) {
-            Ok(text) => serializer.serialize_str(text),
-            Err(_) => serializer.collect_seq(&self.0),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for OsBytes {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct TextOrBytes;
-
-        impl<'de> Visitor<'de> for TextOrBytes {
-            type Value = OsBytes;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("a string or an array of bytes")
-            }
-
-            fn visit_str<E>(self, text: &str) -> Result<OsBytes, E> {
-                Ok(text.into())
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, bytes: A) -> Result<OsBytes, A::Error> {
-                Vec::deserialize(serde::de::value::SeqAccessDeserializer::new(bytes)).map(OsBytes)
-            }
-        }
-
-        deserializer.deserialize_any(TextOrBytes)
     }
 }

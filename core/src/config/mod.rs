@@ -2,6 +2,7 @@
 
 mod launch;
 mod oauth;
+mod os_bytes;
 mod view;
 
 use alloc::collections::BTreeMap;
@@ -12,8 +13,9 @@ use core::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-pub use launch::{Launch, OsBytes, Transport};
+pub use launch::{Launch, Transport};
 pub use oauth::OAuthConfig;
+pub use os_bytes::OsBytes;
 pub use view::{Filter, SessionView};
 
 /// One entry of an `mcpServers` object. Absent and `null` fields are the same.

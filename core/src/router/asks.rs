@@ -1,7 +1,6 @@
 //! The server's own requests, such as sampling and elicitation.
 //!
-//! They do not name the call behind them. On a shared process the owner is found by elimination,
-//! and where that leaves any doubt the server gets an error: a guess would leak.
+//! Each waits until its owner is known. If that stays in doubt, the server gets an error.
 
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::format;
@@ -9,7 +8,8 @@ use alloc::vec::Vec;
 use core::mem::take;
 use core::time::Duration;
 
-use super::{Command, Company, Errand, Fate, Router, notify};
+use super::owners::Verdict;
+use super::{Command, Company, Router, notify};
 use crate::ids::next;
 use crate::message::{Answer, Delivery, Frame, Kind, Message, RawId, Text, json};
 use crate::{CallError, ClientId, Time};
@@ -81,64 +81,6 @@ impl Asks {
 }
 
 impl Router {
-    /// The client of a process that has only ever had one.
-    pub(super) fn only_client(&self) -> Option<ClientId> {
-        match self.joined {
-            Company::Only(client) => Some(client),
-            _ => None,
-        }
-    }
-
-    /// The requests that the server may be working on, with their owners.
-    fn suspects(&self) -> impl Iterator<Item = (u64, Option<ClientId>)> {
-        let ids = self.stream.map_or(0..=u64::MAX, |id| id..=id);
-        self.sent.range(ids).filter_map(|(id, fate)| match fate {
-            Fate::Forward(call) => Some((*id, Some(call.client))),
-            Fate::Swallow(client) => Some((*id, *client)),
-            Fate::Internal(Errand::Ping | Errand::Nudge) => None,
-            Fate::Internal(_) => Some((*id, None)),
-        })
-    }
-
-    /// The one client whose requests these all are, if it still waits for any of them.
-    fn sole_owner(&self, suspects: impl Iterator<Item = (u64, Option<ClientId>)>) -> Verdict {
-        let (mut sole, mut is_waiting) = (None, false);
-        for (id, owner) in suspects {
-            if *sole.get_or_insert(owner) != owner {
-                return Verdict::Several;
-            }
-            is_waiting |= matches!(self.sent.get(&id), Some(Fate::Forward(_)));
-        }
-        sole.flatten()
-            .filter(|_| is_waiting)
-            .map_or(Verdict::Nobody, Verdict::Owner)
-    }
-
-    /// The owner of a notification, if there is no doubt.
-    pub(super) fn evident_owner(&self, message: &Message) -> Option<ClientId> {
-        match self.first_verdict(message) {
-            Verdict::Owner(client) => Some(client),
-            _ => None,
-        }
-    }
-
-    fn first_verdict(&self, message: &Message) -> Verdict {
-        if let Some(client) = self.only_client() {
-            return Verdict::Owner(client);
-        }
-        match message.get(&["_meta", super::tasks::RELATED_TASK, "taskId"]) {
-            None => {
-                let is_log = message.method() == "notifications/message";
-                let is_mute = |id: &u64| matches!(self.sent.get(id), Some(Fate::Forward(call)) if !call.wants_logs);
-                self.sole_owner(self.suspects().filter(|(id, _)| !(is_log && is_mute(id))))
-            }
-            task => self
-                .tasks
-                .owner(task)
-                .map_or(Verdict::Nobody, Verdict::Owner),
-        }
-    }
-
     pub(super) fn take_ask(&mut self, message: Message, out: &mut Vec<Command>) {
         // A server that asks and never reads would fill memory with the answers.
         if self.turns.backlog / 2 > self.options.max_list_bytes.max(super::queue::MAX_BACKLOG) {
@@ -321,11 +263,4 @@ impl Router {
             notify(ask.client, Frame::cancel(&id, "the server went away"), out);
         }
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
-    Owner(ClientId),
-    Several,
-    Nobody,
 }

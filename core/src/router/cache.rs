@@ -13,7 +13,7 @@ use crate::message::{Answer, Message, Text, json, meta};
 use crate::{ClientId, Filter, Time};
 
 /// The method that describes a server.
-pub const DISCOVER: &str = "server/discover";
+pub(crate) const DISCOVER: &str = "server/discover";
 const MAX_RESULTS: usize = 256;
 const MAX_BYTES: usize = 16 << 20;
 

@@ -33,7 +33,7 @@ impl ListKind {
     pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
     /// The kind that `method` lists.
-    pub fn listed_by(method: &str) -> Option<Self> {
+    pub(crate) fn listed_by(method: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.method() == method)
     }
 

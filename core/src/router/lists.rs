@@ -1,23 +1,16 @@
-//! Fetches each list once for everyone, and tells the sessions whose view of it changed.
+//! What is known of each list, and the sessions that wait for it.
 
 use alloc::boxed::Box;
-use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::mem::{replace, take};
-use core::time::Duration;
+use core::mem::take;
 
-use super::calls::invalid_params;
-use super::listing::Pages;
-use super::startup::describe_refusal;
-use super::{Command, Errand, ListKind, Listing, Router, Stage, notify, reply};
-use crate::message::{Answer, Frame, Kind, Message, RawId, json};
-use crate::{CallError, Cause, ClientId, Filter, Time};
-
-/// Some servers announce a change whenever they are listed. After this many fetches in a row
-/// that were overtaken, found nothing new or came in a rush, a notice is acted on only after `REST`.
-const MAX_FRUITLESS: u8 = 3;
-const REST: Duration = Duration::from_secs(1);
+use super::admission::invalid_params;
+use super::list_changes::{News, REST};
+use super::list_fetches::Fetch;
+use super::{Command, ListKind, Listing, METHOD_NOT_FOUND, Router, Stage, reply};
+use crate::message::{Answer, Message, RawId, json};
+use crate::{ClientId, Time};
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(super) struct List {
@@ -25,23 +18,16 @@ pub(super) struct List {
     /// The error that the last fetch ended in.
     pub(super) refusal: Option<Answer>,
     /// No change has been announced since `last` was fetched, and the server would announce one.
-    is_current: bool,
-    fetch: Option<Box<Fetch>>,
+    pub(super) is_current: bool,
+    pub(super) fetch: Option<Box<Fetch>>,
     /// A fetch waits for the server to apply its roots.
-    is_deferred: bool,
-    published_at: Option<Time>,
-    waiters: Vec<Waiter>,
+    pub(super) is_deferred: bool,
+    pub(super) published_at: Option<Time>,
+    pub(super) waiters: Vec<Waiter>,
     /// Why sessions may have to be told, when the next fetch ends.
-    news: Option<News>,
-    fruitless: u8,
+    pub(super) news: Option<News>,
+    pub(super) fruitless: u8,
     pub(super) refresh_at: Option<Time>,
-}
-
-#[derive(Clone, Debug, Hash)]
-struct Fetch {
-    request: u64,
-    pages: Pages,
-    is_overtaken: bool,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -50,13 +36,6 @@ pub(super) struct Waiter {
     pub(super) id: RawId,
     pub(super) request: Message,
     pub(super) deadline: Option<Time>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum News {
-    /// Sessions knew the list from another process.
-    NewProcess,
-    Announced,
 }
 
 impl List {
@@ -87,7 +66,7 @@ impl List {
 
     /// The refusal, if it says that there is no such list. Any other may pass.
     pub(super) fn lasting_refusal(&self) -> Option<Answer> {
-        let is_lasting = |it: &Answer| matches!(it, Answer::Forwarded(error) if error.get(&["code"]) == Some("-32601"));
+        let is_lasting = |it: &Answer| matches!(it, Answer::Forwarded(error) if error.get(&["code"]) == Some(METHOD_NOT_FOUND));
         self.refusal.clone().filter(is_lasting)
     }
 
@@ -122,7 +101,7 @@ impl Router {
         self.lists[kind as usize].last.as_ref()
     }
 
-    fn list(&mut self, kind: ListKind) -> &mut List {
+    pub(super) fn list(&mut self, kind: ListKind) -> &mut List {
         &mut self.lists[kind as usize]
     }
 
@@ -177,7 +156,7 @@ impl Router {
         }
     }
 
-    fn hand_over(
+    pub(super) fn hand_over(
         &mut self,
         kind: ListKind,
         listing: &Listing,
@@ -192,251 +171,6 @@ impl Router {
             Answer::Result(listing.result(&filter)),
             out,
         );
-    }
-
-    fn mark_seen(&mut self, client: ClientId, kind: ListKind, digest: u64, out: &mut Vec<Command>) {
-        if self.seat(client).interests.seen[kind as usize].replace(digest) != Some(digest) {
-            out.push(Command::InterestsChanged(client));
-        }
-    }
-
-    /// Begins a fetch, unless one is under way or must wait for a connection.
-    pub(super) fn fetch(&mut self, kind: ListKind, out: &mut Vec<Command>) {
-        // Until then it would list what its arguments allow. Tools hold no data, and a client
-        // waits for them before it shows anything.
-        if self.roots.deadline().is_some() && kind != ListKind::Tools {
-            self.list(kind).is_deferred = true;
-        } else if self.is_initialized() && self.list(kind).fetch.is_none() {
-            let request = self.send_errand(Errand::Page(kind), kind.method(), "{}", out);
-            let list = self.list(kind);
-            list.refresh_at = None;
-            list.fetch = Some(Box::new(Fetch {
-                request,
-                pages: Pages::default(),
-                is_overtaken: false,
-            }));
-        }
-    }
-
-    pub(super) fn fetch_deferred_lists(&mut self, out: &mut Vec<Command>) {
-        for kind in ListKind::ALL {
-            if take(&mut self.list(kind).is_deferred) {
-                self.fetch(kind, out);
-            }
-        }
-    }
-
-    pub(super) fn fetch_needed_lists(&mut self, out: &mut Vec<Command>) {
-        for kind in ListKind::ALL {
-            let discovers = self.options.discover
-                && kind != ListKind::Templates
-                && self.capability(kind).is_some();
-            let list = self.list(kind);
-            if discovers || list.news.is_some() || list.is_awaited() {
-                self.fetch(kind, out);
-            }
-        }
-    }
-
-    /// Says whether `method` announces a change of lists.
-    pub(super) fn hear_changes(&mut self, method: &str, out: &mut Vec<Command>) -> bool {
-        let capability = method
-            .strip_prefix("notifications/")
-            .and_then(|rest| rest.strip_suffix("/list_changed"));
-        let kinds = ListKind::ALL
-            .into_iter()
-            .filter(|kind| Some(kind.capability()) == capability);
-        kinds.map(|kind| self.hear_change(kind, out)).count() > 0
-    }
-
-    fn hear_change(&mut self, kind: ListKind, out: &mut Vec<Command>) {
-        let (now, is_initialized) = (self.now, self.is_initialized());
-        let list = self.list(kind);
-        // Templates share the notice of resources, and matter only to those who have listed them.
-        if !is_initialized
-            || kind == ListKind::Templates && list.last.is_none() && list.fetch.is_none()
-        {
-            return;
-        }
-        (list.is_current, list.news) = (false, Some(News::Announced));
-        match &mut list.fetch {
-            Some(fetch) => fetch.is_overtaken = true,
-            None if list.fruitless >= MAX_FRUITLESS => {
-                list.refresh_at = list.refresh_at.or(Some(now + REST))
-            }
-            None => self.fetch(kind, out),
-        }
-    }
-
-    pub(super) fn refresh_due_lists(&mut self, out: &mut Vec<Command>) {
-        let now = self.now;
-        for kind in ListKind::ALL {
-            if self
-                .list(kind)
-                .refresh_at
-                .take_if(|at| *at <= now)
-                .is_some()
-            {
-                self.fetch(kind, out);
-            }
-        }
-    }
-
-    pub(super) fn take_page(
-        &mut self,
-        kind: ListKind,
-        outcome: Result<Message, CallError>,
-        out: &mut Vec<Command>,
-    ) {
-        let max_bytes = self.options.max_list_bytes;
-        let list = self.list(kind);
-        let mut fetch = list
-            .fetch
-            .take()
-            .expect("a page is asked for only during a fetch");
-        if fetch.is_overtaken && list.fruitless < MAX_FRUITLESS {
-            list.fruitless += 1;
-            return self.fetch(kind, out);
-        }
-        match outcome {
-            Ok(page) if page.kind() == Kind::Success => {
-                match fetch.pages.add(kind, &page, max_bytes) {
-                    Ok(Some(cursor)) => {
-                        let params = format!(r#"{{"cursor":{cursor}}}"#);
-                        fetch.request =
-                            self.send_errand(Errand::Page(kind), kind.method(), &params, out);
-                        self.list(kind).fetch = Some(fetch);
-                    }
-                    Ok(None) => self.publish(kind, *fetch, out),
-                    Err(error) => self.fail_fetch(kind, Err(error), out),
-                }
-            }
-            refusal => self.fail_fetch(kind, refusal, out),
-        }
-    }
-
-    fn publish(&mut self, kind: ListKind, fetch: Fetch, out: &mut Vec<Command>) {
-        let listing = Arc::new(fetch.pages.join(kind));
-        let announces = self.announces_changes(kind);
-        let now = self.now;
-        let list = self.list(kind);
-        list.refusal = None;
-        let before = list.last.replace(listing.clone());
-        let everything = Filter::default();
-        let is_same = before.as_ref().map(|before| before.digest(&everything))
-            == Some(listing.digest(&everything));
-        // A list whose order varies would otherwise look new for ever.
-        let is_echo = list
-            .published_at
-            .replace(now)
-            .is_some_and(|last| now.since(last) < REST);
-        let is_fruitless =
-            fetch.is_overtaken || (is_same || is_echo) && list.news == Some(News::Announced);
-        list.fruitless = if is_fruitless {
-            (list.fruitless + 1).min(MAX_FRUITLESS)
-        } else {
-            0
-        };
-        list.is_current = announces && !fetch.is_overtaken;
-        let (news, waiters) = (list.news.take(), take(&mut list.waiters));
-        if !is_same && before.is_some() {
-            out.push(Command::ListChanged(kind));
-        }
-        for client in news.map(|_| self.seats.sorted_keys()).unwrap_or_default() {
-            let seat = &self.seats[&client];
-            let known = seat.interests.seen[kind as usize]
-                .or(before.as_ref().map(|it| it.digest(&seat.filter)));
-            if known.is_some() || news == Some(News::Announced) {
-                self.tell_if_changed(client, kind, known, out);
-            }
-        }
-        for waiter in waiters {
-            self.hand_over(kind, &listing, waiter, out);
-        }
-        if fetch.is_overtaken {
-            self.hear_change(kind, out);
-        }
-        self.finish_discovery(out);
-    }
-
-    fn fail_fetch(
-        &mut self,
-        kind: ListKind,
-        outcome: Result<Message, CallError>,
-        out: &mut Vec<Command>,
-    ) {
-        // Servers often advertise prompts or resources that they cannot list. Tools are the point.
-        let is_missing = outcome
-            .as_ref()
-            .is_ok_and(|reply| reply.get(&["code"]) == Some("-32601"));
-        if self.stage == Stage::Discovery && kind == ListKind::Tools && !is_missing {
-            return out.push(Command::Broken(Cause::Refused(describe_refusal(&outcome))));
-        }
-        let answer = outcome.map_or_else(Answer::Failed, Answer::Forwarded);
-        let list = self.list(kind);
-        list.refusal = Some(answer.clone());
-        // The pool cannot tell whose view changed, so each session is left to look for itself.
-        let news = list.news.take();
-        let was_announced = news == Some(News::Announced) && list.fruitless < MAX_FRUITLESS;
-        list.fruitless = (list.fruitless + 1).min(MAX_FRUITLESS);
-        for waiter in take(&mut list.waiters) {
-            reply(waiter.client, waiter.id, answer.clone(), out);
-        }
-        for client in news.map(|_| self.seats.sorted_keys()).unwrap_or_default() {
-            // Forgetting what it knew means that a list which keeps failing causes one notice only.
-            let knew_it = self.seat(client).interests.seen[kind as usize]
-                .take()
-                .is_some();
-            if knew_it || was_announced {
-                notify(client, change_notice(kind), out);
-            }
-        }
-        self.finish_discovery(out);
-    }
-
-    fn tell_if_changed(
-        &mut self,
-        client: ClientId,
-        kind: ListKind,
-        known: Option<u64>,
-        out: &mut Vec<Command>,
-    ) {
-        let current = self
-            .listing(kind)
-            .map(|listing| listing.digest(&self.seats[&client].filter));
-        if let Some(digest) = current.filter(|_| current != known) {
-            // In this order, a daemon that dies in between causes a second notice, not none.
-            notify(client, change_notice(kind), out);
-            self.mark_seen(client, kind, digest, out);
-        }
-    }
-
-    /// A client that has joined may know the lists from another process.
-    pub(super) fn compare_lists(&mut self, client: ClientId, out: &mut Vec<Command>) {
-        for kind in ListKind::ALL {
-            let known @ Some(_) = self.seat(client).interests.seen[kind as usize] else {
-                continue;
-            };
-            let is_parked = self.is_parked();
-            let list = self.list(kind);
-            if list.is_current || is_parked {
-                self.tell_if_changed(client, kind, known, out);
-            } else {
-                list.news = list.news.max(Some(News::NewProcess));
-                self.fetch(kind, out);
-            }
-        }
-    }
-
-    pub(super) fn refilter(&mut self, client: ClientId, filter: Filter, out: &mut Vec<Command>) {
-        let Some(seat) = self.seats.get_mut(&client) else {
-            return;
-        };
-        let before = replace(&mut seat.filter, filter);
-        for kind in ListKind::ALL {
-            let known = self.listing(kind).map(|listing| listing.digest(&before));
-            self.tell_if_changed(client, kind, known, out);
-        }
     }
 
     /// A fetch that loses its last waiter is given up, or a hung one would hang all that follow.
@@ -462,8 +196,4 @@ impl Router {
         }
         removed
     }
-}
-
-fn change_notice(kind: ListKind) -> Frame {
-    Frame::notification(&format!("{}/list_changed", kind.capability()))
 }

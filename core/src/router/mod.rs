@@ -3,52 +3,65 @@
 //! There is one for each entry. It outlives the entry's connections, so that it can restore
 //! what its sessions had set up.
 
+mod admission;
 mod asks;
 mod cache;
 mod calls;
+mod cancels;
+mod company;
 mod errands;
+mod fates;
 mod health;
 mod inbound;
 mod interests;
+mod levels;
+mod list_changes;
+mod list_fetches;
 mod listens;
 mod listing;
 mod lists;
+mod owners;
 mod parking;
 mod protocol;
 mod queue;
 mod roots;
 mod seats;
 mod startup;
+mod subscriptions;
 mod tasks;
 
-use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::ops::{Deref, DerefMut};
 
 use self::asks::Asks;
-use self::cache::{Cache, Question};
+use self::cache::Cache;
+use self::fates::{Call, Effect, Errand, Fate};
 use self::health::Probe;
-use self::interests::{Levels, Subscription};
+use self::levels::Levels;
 use self::listens::Listener;
 use self::lists::List;
 use self::parking::Parking;
-use self::queue::{Lane, Turns};
+use self::queue::Turns;
 use self::roots::RootsGate;
+use self::seats::Seat;
+use self::subscriptions::Subscription;
 use self::tasks::Tasks;
-use crate::lazy::{Empty, Lazy};
 use crate::message::{Answer, Delivery, Frame, RawId, Text};
 use crate::table::Table;
-use crate::{ClientId, Era, Filter, Key, Phase, Time};
+use crate::{ClientId, Era, Key, Phase, Time};
 
-pub use cache::DISCOVER;
-pub use calls::is_call;
+pub(crate) use cache::DISCOVER;
+pub(crate) use calls::is_call;
+pub(crate) use company::Company;
 pub use interests::Interests;
 pub use listens::LISTEN;
 pub use listing::{ListKind, Listing};
 pub use parking::Memory;
 pub use protocol::{Command, Event, Options};
+
+/// The code of a server's error for a method that it does not have.
+const METHOD_NOT_FOUND: &str = "-32601";
 
 /// The router's reducer.
 #[derive(Clone, Debug, Hash)]
@@ -104,119 +117,6 @@ enum Stage {
     Lobby,
     Discovery,
     Running,
-}
-
-/// One client's place on the connection.
-#[derive(Clone, Debug, Hash)]
-struct Seat {
-    filter: Filter,
-    activity: Lazy<Activity>,
-}
-
-impl Deref for Seat {
-    type Target = Activity;
-    fn deref(&self) -> &Activity {
-        &self.activity
-    }
-}
-
-impl DerefMut for Seat {
-    fn deref_mut(&mut self) -> &mut Activity {
-        &mut self.activity
-    }
-}
-
-impl Empty for Activity {
-    const EMPTY: &Self = &Self {
-        interests: Interests::NONE,
-        open: BTreeSet::new(),
-        lane: Lane::EMPTY,
-        recalled: [false; 4],
-    };
-}
-
-/// What a seat has once its client has sent something.
-#[derive(Clone, Debug, Default, Hash)]
-struct Activity {
-    interests: Interests,
-    /// Its requests at the server, by its own id and ours. It may use one id twice.
-    open: BTreeSet<(RawId, u64)>,
-    lane: Lane,
-    /// The lists that it was last given while the server was parked, in the stateless era.
-    recalled: [bool; 4],
-}
-
-/// How many different clients something has had.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Company {
-    /// None.
-    Nobody,
-    /// Only this one.
-    Only(ClientId),
-    /// More than one.
-    Several,
-}
-
-impl Company {
-    fn with(self, client: ClientId) -> Self {
-        if self.is_at_most(client) {
-            Self::Only(client)
-        } else {
-            Self::Several
-        }
-    }
-
-    /// Whether there has been no client but `client`.
-    fn is_at_most(self, client: ClientId) -> bool {
-        self == Self::Nobody || self == Self::Only(client)
-    }
-}
-
-/// What becomes of a reply.
-#[derive(Clone, Debug, Hash)]
-enum Fate {
-    Forward(Call),
-    /// The request was cancelled. The server may still be working for this client.
-    Swallow(Option<ClientId>),
-    Internal(Errand),
-}
-
-/// A session's request that is at the server.
-#[derive(Clone, Debug, Hash)]
-struct Call {
-    client: ClientId,
-    id: RawId,
-    progress_token: Option<RawId>,
-    deadline: Option<Time>,
-    effect: Effect,
-    /// In the stateless era, only a request that asks for logs can be behind one.
-    wants_logs: bool,
-}
-
-/// What a call's reply changes here.
-#[derive(Clone, Debug, Hash)]
-enum Effect {
-    None,
-    Subscribes(Text),
-    /// Holds the level from before, in case the server refuses.
-    SetsLevel(Option<u8>),
-    MakesTask,
-    ListsTasks,
-    Answers(Box<Question>),
-}
-
-/// A request of the pool's own.
-#[derive(Clone, Debug, Hash)]
-enum Errand {
-    Initialize,
-    Discover,
-    /// A ping behind a `server/discover` that has had no answer.
-    Nudge,
-    Page(ListKind),
-    Subscribe(Text),
-    Ping,
-    /// Nothing depends on the reply.
-    Tidy,
 }
 
 impl Router {
@@ -331,48 +231,17 @@ impl Router {
     }
 
     /// Who has called the current process, which may now hold their state.
-    pub fn callers(&self) -> Company {
+    pub(crate) fn callers(&self) -> Company {
         self.callers
     }
 
     /// How many calls have been sent, to all the entry's processes.
-    pub fn call_count(&self) -> u64 {
+    pub(crate) fn call_count(&self) -> u64 {
         self.call_count
     }
 
-    /// The clients that have a seat.
-    pub fn clients(&self) -> Vec<ClientId> {
-        self.seats.sorted_keys()
-    }
-
-    /// Whether the server has a request of the client's.
-    pub fn has_open_call(&self, client: ClientId) -> bool {
-        self.seats
-            .get(&client)
-            .is_some_and(|seat| !seat.open.is_empty())
-    }
-
-    /// Whether no other client has called the current process, or is waiting to.
-    pub fn is_used_only_by(&self, client: ClientId) -> bool {
-        let mut others = self.seats.iter().filter(|(other, _)| **other != client);
-        self.callers.is_at_most(client) && others.all(|(_, seat)| seat.lane.is_empty())
-    }
-
-    /// Whether the client would lose something by leaving now.
-    pub fn is_needed_by(&self, client: ClientId) -> bool {
-        self.has_open_call(client)
-            || self
-                .seats
-                .get(&client)
-                .is_some_and(|seat| !seat.lane.is_empty())
-            || self.lists.iter().any(|list| list.is_awaited_by(client))
-            || self.listeners.values().any(|listener| listener.is(client))
-            || self.tasks.any_of(client)
-            || self.asks.any_at(client)
-    }
-
     /// Whether it waits for the answer to its first `server/discover`.
-    pub fn is_probing(&self) -> bool {
+    pub(crate) fn is_probing(&self) -> bool {
         self.is_stateless() && self.stage == Stage::Handshake
     }
 

@@ -42,6 +42,7 @@ impl Lane {
         was_answered: false,
         has_turn: false,
     };
+
     pub(super) fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }
@@ -102,7 +103,7 @@ impl Turns {
 
 impl Router {
     /// How many bytes of the client's wait to be sent.
-    pub fn waiting_bytes(&self, client: ClientId) -> usize {
+    pub(crate) fn waiting_bytes(&self, client: ClientId) -> usize {
         self.seats.get(&client).map_or(0, |seat| seat.lane.bytes)
     }
 

@@ -1,12 +1,87 @@
-//! Clients taking and leaving their seats.
+//! Each client's place on the connection, from joining to leaving.
 
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
+use core::ops::{Deref, DerefMut};
 
-use super::{Command, Interests, Router, Seat, Stage, reply};
-use crate::message::Answer;
+use super::queue::Lane;
+use super::{Command, Interests, Router, Stage, reply};
+use crate::lazy::{Empty, Lazy};
+use crate::message::{Answer, RawId};
 use crate::{CallError, ClientId, Filter};
 
+/// One client's place on the connection.
+#[derive(Clone, Debug, Hash)]
+pub(super) struct Seat {
+    pub(super) filter: Filter,
+    activity: Lazy<Activity>,
+}
+
+impl Deref for Seat {
+    type Target = Activity;
+    fn deref(&self) -> &Activity {
+        &self.activity
+    }
+}
+
+impl DerefMut for Seat {
+    fn deref_mut(&mut self) -> &mut Activity {
+        &mut self.activity
+    }
+}
+
+/// What a seat has once its client has sent something.
+#[derive(Clone, Debug, Default, Hash)]
+pub(super) struct Activity {
+    pub(super) interests: Interests,
+    /// Its requests at the server, by its own id and ours. It may use one id twice.
+    pub(super) open: BTreeSet<(RawId, u64)>,
+    pub(super) lane: Lane,
+    /// The lists that it was last given while the server was parked, in the stateless era.
+    pub(super) recalled: [bool; 4],
+}
+
+impl Empty for Activity {
+    const EMPTY: &Self = &Self {
+        interests: Interests::NONE,
+        open: BTreeSet::new(),
+        lane: Lane::EMPTY,
+        recalled: [false; 4],
+    };
+}
+
 impl Router {
+    /// The clients that have a seat.
+    pub fn clients(&self) -> Vec<ClientId> {
+        self.seats.sorted_keys()
+    }
+
+    /// Whether the server has a request of the client's.
+    pub(crate) fn has_open_call(&self, client: ClientId) -> bool {
+        self.seats
+            .get(&client)
+            .is_some_and(|seat| !seat.open.is_empty())
+    }
+
+    /// Whether no other client has called the current process, or is waiting to.
+    pub(crate) fn is_used_only_by(&self, client: ClientId) -> bool {
+        let mut others = self.seats.iter().filter(|(other, _)| **other != client);
+        self.callers.is_at_most(client) && others.all(|(_, seat)| seat.lane.is_empty())
+    }
+
+    /// Whether the client would lose something by leaving now.
+    pub(crate) fn is_needed_by(&self, client: ClientId) -> bool {
+        self.has_open_call(client)
+            || self
+                .seats
+                .get(&client)
+                .is_some_and(|seat| !seat.lane.is_empty())
+            || self.lists.iter().any(|list| list.is_awaited_by(client))
+            || self.listeners.values().any(|listener| listener.is(client))
+            || self.tasks.any_of(client)
+            || self.asks.any_at(client)
+    }
+
     pub(super) fn join(
         &mut self,
         client: ClientId,

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::mem::{replace, take};
 use core::time::Duration;
 
-use super::{Command, Company, DISCOVER, Errand, Fate, Router, Stage, reply};
+use super::{Command, Company, DISCOVER, Errand, Fate, METHOD_NOT_FOUND, Router, Stage, reply};
 use crate::message::{Answer, Frame, Kind, Message, json};
 use crate::{CallError, Cause, Key, Roots, Time, Transport};
 
@@ -50,8 +50,10 @@ impl Router {
                 message
             }
             refusal => {
-                let is_stateless_only =
-                    matches!(code_of(&refusal), Some(UNSUPPORTED_VERSION | "-32601"));
+                let is_stateless_only = matches!(
+                    code_of(&refusal),
+                    Some(UNSUPPORTED_VERSION | METHOD_NOT_FOUND)
+                );
                 let cause = if is_stateless_only {
                     Cause::OtherEra
                 } else {

@@ -4,7 +4,7 @@ use alloc::collections::{BTreeMap, VecDeque};
 use alloc::format;
 use alloc::vec::Vec;
 
-use super::calls::{Admission, invalid_params};
+use super::admission::{Admission, invalid_params};
 use super::{Call, Command, Effect, Errand, Router};
 use crate::ClientId;
 use crate::message::{Answer, Message, RawId, Text, json};
@@ -71,7 +71,7 @@ impl Tasks {
 
 impl Router {
     /// Whether `request` is about a task that the client made here.
-    pub fn has_task_for(&self, client: ClientId, request: &Message) -> bool {
+    pub(crate) fn has_task_for(&self, client: ClientId, request: &Message) -> bool {
         request.method().starts_with("tasks/")
             && self.tasks.owner(request.get(&["taskId"])) == Some(client)
     }

@@ -28,7 +28,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One state of the simulation. Equal states hash alike.
 #[derive(Clone, Hash)]
-pub struct World {
+pub(crate) struct World {
     setup: Setup,
     now: Millis,
     hub: Hub,
