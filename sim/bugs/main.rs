@@ -48,7 +48,9 @@ fn bugs() -> Outcome<Vec<Bug>> {
 }
 
 fn root() -> &'static Path {
-    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("the simulator is a folder of the workspace")
 }
 
 /// The core and the simulator, as a workspace of their own.
