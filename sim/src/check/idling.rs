@@ -1,6 +1,6 @@
 //! No process is closed too early or too late.
 
-use mcpool_core::pool::ConnectionStatus;
+use mcpool_core::pool::{ConnectionStatus, EntryState};
 
 use super::{Ledger, Verdict};
 use crate::action::{Millis, Process, Server};
@@ -15,6 +15,8 @@ pub(super) struct Checker {
     clocks: Vec<Clock>,
     /// Pings that have not been answered, with when each was sent.
     pings: Vec<(Process, u64, Millis)>,
+    /// The processes that a timer closed in this step.
+    expired: Vec<Process>,
 }
 
 /// The idle clock of a pooled entry that has been up.
@@ -67,8 +69,14 @@ impl Checker {
             Fact::Close(process) => {
                 self.check_close(ledger, process)?;
                 self.pings.retain(|ping| ping.0 != process);
+                if ledger.input == Input::Timer {
+                    self.expired.push(process);
+                }
             }
-            Fact::Status(status) => return self.check_status(ledger, status),
+            Fact::Status(status) => {
+                self.check_expired(status)?;
+                self.check_status(ledger, status)?;
+            }
             Fact::DaemonDied => *self = Self::default(),
             _ => {}
         }
@@ -104,7 +112,7 @@ impl Checker {
                 && ledger.input != Input::CloseSession(user.opening.session)
         });
         if let Some((client, _)) = users.next() {
-            // The `parking` checker judges these.
+            // It may have been parked, which only the status shows.
             if ledger.setup.has(Switch::Parking) && ledger.input == Input::Timer {
                 return Ok(());
             }
@@ -123,6 +131,20 @@ impl Checker {
                 early_by == 0,
                 "p{process} was closed {early_by} ms too early"
             );
+        }
+        Ok(())
+    }
+
+    /// Unlike the clocks, this holds even while a name's clients move between entries.
+    fn check_expired(&mut self, status: &Status) -> Verdict {
+        for process in self.expired.drain(..) {
+            for (server, entry) in status.entries().filter(|(_, it)| it.pid == Some(process)) {
+                require!(
+                    entry.state != EntryState::Closing || entry.refs == 0,
+                    "a timer closed entry {} of {server}, which has sessions",
+                    entry.entry_index
+                );
+            }
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use mcpool_core::pool::EntryState;
 
 use super::{Ledger, Verdict};
 use crate::action::{Config, Process};
-use crate::fact::{Fact, Input, Status};
+use crate::fact::{Fact, Status};
 use crate::setup::{Setting, Switch};
 
 #[derive(Clone, Default, Hash)]
@@ -31,27 +31,18 @@ impl Checker {
     fn check_status(&self, ledger: &Ledger, status: &Status) -> Verdict {
         for (server, entry) in status.entries() {
             let index = entry.entry_index;
-            let is_parked = entry.state == EntryState::Parked;
-            let closed = entry.pid.filter(|process| self.closed.contains(process));
-            let may_park = ledger.setup.has(Switch::Parking);
-            if may_park && ledger.input == Input::Timer && closed.is_some() && entry.refs > 0 {
-                require!(
-                    entry.state != EntryState::Closing,
-                    "a timer closed entry {index} of {server}, which has sessions"
-                );
-            }
-            if !is_parked {
+            if entry.state != EntryState::Parked {
                 continue;
             }
             require!(
-                may_park,
+                ledger.setup.has(Switch::Parking),
                 "entry {index} of {server} is parked, though parking is off"
             );
             require!(
                 entry.refs > 0,
                 "entry {index} of {server} stays parked with no session"
             );
-            if let Some(process) = closed {
+            if let Some(process) = entry.pid.filter(|process| self.closed.contains(process)) {
                 let record = ledger.process(process);
                 require!(
                     !record.was_called,
