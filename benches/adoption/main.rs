@@ -10,7 +10,7 @@
 mod client;
 mod desk;
 mod servers;
-#[allow(dead_code, reason = "each benchmark uses its own part")]
+
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -22,7 +22,7 @@ use clap::Parser;
 use desk::{Desk, Side};
 use servers::SERVERS;
 use support::rounds::{Options, Scenario, median};
-use support::table::{Measure, Unit};
+use support::table::{size, time};
 use support::{Result, programs};
 
 const SESSIONS: usize = 8;
@@ -33,22 +33,10 @@ const SIDES: &[(&str, Side)] = &[("direct", Side::Direct), ("mcpool", Side::Mcpo
 
 const DAY: Scenario<Side> = Scenario {
     measures: &[
-        Measure {
-            name: "PSS, 2 of 6 servers called",
-            unit: Unit::Bytes,
-        },
-        Measure {
-            name: "a further session's tool lists, 2 of 6 called",
-            unit: Unit::Seconds,
-        },
-        Measure {
-            name: "PSS, all 6 called",
-            unit: Unit::Bytes,
-        },
-        Measure {
-            name: "a further session's tool lists, all 6 called",
-            unit: Unit::Seconds,
-        },
+        size("PSS, 2 of 6 servers called"),
+        time("a further session's tool lists, 2 of 6 called"),
+        size("PSS, all 6 called"),
+        time("a further session's tool lists, all 6 called"),
     ],
     run: day,
 };

@@ -7,7 +7,6 @@
 //!
 //! `MCPOOL_BIN` names an mcpool to time in place of this checkout's.
 
-mod session;
 mod sides;
 #[path = "../support/mod.rs"]
 mod support;
@@ -23,7 +22,7 @@ use support::echo::{self, MEGABYTE, Tool};
 use support::load::{self, CROWD};
 use support::processes::on_one_core;
 use support::rounds::{Options, Scenario};
-use support::table::{Measure, Unit, time};
+use support::table::{size, time};
 
 const SIDES: &[(&str, Side)] = &[("mcp-proxy", Side::Proxy), ("mcpool", Side::Mcpool)];
 
@@ -40,10 +39,7 @@ const SCENARIOS: &[Scenario<Side>] = &[
         measures: &[
             load::THROUGHPUT,
             time("CPU for a call, front only"),
-            Measure {
-                name: "PSS, front with 16 sessions",
-                unit: Unit::Bytes,
-            },
+            size("PSS, front with 16 sessions"),
         ],
         run: crowd,
     },

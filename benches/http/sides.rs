@@ -1,20 +1,16 @@
 //! The HTTP fronts, each started afresh on loopback, in a scratch home.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::process::Stdio;
+use std::net::SocketAddr;
 use std::{env, fs};
 
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::session::Session;
 use crate::support::echo::Order;
+use crate::support::http::Session;
 use crate::support::programs::{self, Running};
-use crate::support::script::Script;
+use crate::support::script::{Era, Script};
 use crate::support::{Result, echo, processes};
-
-/// mcpool checks this on every call. The peer runs with no authentication, and ignores it.
-pub const TOKEN: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 
 /// What stands between the sessions and the one server.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,35 +33,30 @@ impl Side {
     /// Starts the front, and waits until it listens.
     pub fn start(self) -> Result<Started> {
         let home = TempDir::new()?;
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let (server, role) = (json!(env::current_exe()?), echo::ROLE);
-        let (mut command, file, config);
-        match self {
+        let (front, address) = match self {
             Self::Proxy => {
-                command = programs::at_home(programs::peer("mcp-proxy", "mcp-proxy"), home.path());
+                let address = programs::free_address()?;
                 let (host, port) = (address.ip(), address.port());
-                file = "proxy.toml";
-                config = format!(
+                let config = format!(
                     r#"
                     proxy = {{ name = "bench", listen = {{ host = "{host}", port = {port} }} }}
                     observability = {{ log_level = "error" }}
                     backends = [{{ name = "echo", transport = "stdio", command = {server}, args = ["{role}"] }}]
                     "#
                 );
+                fs::write(home.path().join("proxy.toml"), config)?;
+                let mut command =
+                    programs::at_home(programs::peer("mcp-proxy", "mcp-proxy"), home.path());
+                command.args(["--config", "proxy.toml"]);
+                (programs::start_listener(command, address)?, address)
             }
             Self::Mcpool => {
-                command = programs::at_home(programs::mcpool()?, home.path());
-                command.env("MCPOOL_TOKEN", TOKEN).stderr(Stdio::null());
-                command.args(["serve", "--listen", &address.to_string()]);
-                file = "servers.json";
-                config = json!({"mcpServers": {"echo": {"command": server, "args": [role]}}})
-                    .to_string();
+                let config = json!({"mcpServers": {"echo": {"command": server, "args": [role]}}});
+                fs::write(home.path().join(programs::SERVERS), config.to_string())?;
+                programs::serve(home.path())?
             }
-        }
-        fs::write(home.path().join(file), config)?;
-        command.args(["--config", file]).stdin(Stdio::null());
-        let front = Running(command.stdout(Stdio::null()).spawn()?);
-        programs::await_listening(|| TcpStream::connect(address))?;
+        };
         Ok(Started {
             side: self,
             front,
@@ -78,12 +69,15 @@ impl Side {
 impl Started {
     /// Opens a session, as far as its handshake.
     pub fn open(&self) -> Result<Session> {
-        match self.side {
-            Side::Proxy => Session::open(self.address, "/", Script::new("echo/", Order::TypeFirst)),
-            Side::Mcpool => {
-                Session::open(self.address, "/mcp/echo", Script::new("", Order::Sorted))
-            }
-        }
+        let (path, prefix, order) = match self.side {
+            Side::Proxy => ("/", "echo/", Order::TypeFirst),
+            Side::Mcpool => ("/mcp/echo", "", Order::Sorted),
+        };
+        Session::open(
+            self.address,
+            path,
+            Script::new(prefix, order, Era::Handshake),
+        )
     }
 
     /// The front and its helpers: everything but the server.

@@ -5,47 +5,67 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use mcpool_smol::Lease;
-use rmcp::ServiceExt;
+
 use rmcp::model::{CallToolRequestParams, CallToolResult};
-use rmcp::transport::TokioChildProcess;
+
 use serde_json::Map;
 
 use crate::qwen;
-use crate::sides::{Runtime, Side, echo_config};
+use crate::sides::{Runtime, Side, echo_config, rmcp_client};
 use crate::support::rounds::warm_up;
 use crate::support::{Result, echo};
 
 const IN_FLIGHT: u64 = 64;
 
+/// Which server is called, and by how many sessions in turn.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Load {
+    flavour: &'static str,
+    sessions: usize,
+}
+
+/// The only load that the peers get.
+pub const PLAIN: Load = Load {
+    flavour: "",
+    sessions: 1,
+};
+pub const STATELESS: Load = Load {
+    flavour: echo::STATELESS,
+    ..PLAIN
+};
+pub const CROWDED: Load = Load {
+    sessions: 10_000,
+    ..PLAIN
+};
+
 type Checked = std::result::Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
-pub fn raw(side: Side, window: Duration) -> Result<Vec<f64>> {
-    run(side, window, |lease: Lease, tag| async move {
+pub fn raw(side: Side, window: Duration, load: Load) -> Result<Vec<f64>> {
+    run(side, window, load, |lease: Lease, tag| async move {
         let params = format!(r#"{{"name":"echo","arguments":{{"tag":"{tag}","pad":""}}}}"#);
         let result = lease.call_raw("tools/call", &params).await?;
         let echoed = result
             .strip_prefix(r#"{"content":[{"text":""#)
-            .and_then(|rest| rest.strip_suffix(r#"","type":"text"}]}"#));
+            .and_then(|rest| Some(rest.split_once('"')?.0));
         check(echoed, tag)
     })
 }
 
-pub fn typed(side: Side, window: Duration) -> Result<Vec<f64>> {
-    run(side, window, |lease: Lease, tag| async move {
+pub fn typed(side: Side, window: Duration, load: Load) -> Result<Vec<f64>> {
+    run(side, window, load, |lease: Lease, tag| async move {
         check_typed(&lease.call_tool(params(tag)).await?, tag)
     })
 }
 
-fn run<F>(side: Side, window: Duration, call: fn(Lease, u64) -> F) -> Result<Vec<f64>>
+fn run<F>(side: Side, window: Duration, load: Load, call: fn(Lease, u64) -> F) -> Result<Vec<f64>>
 where
     F: Future<Output = Checked> + Send + 'static,
 {
     let rate = match side {
+        Side::Qwen | Side::Rmcp(_) if load != PLAIN => Ok(0.0),
         Side::Qwen => qwen::run("calls", window),
         Side::Rmcp(runtime) => runtime.block_on(async {
-            let mut command = tokio::process::Command::new(std::env::current_exe()?);
-            command.arg(echo::ROLE);
-            let client = ().serve(TokioChildProcess::new(command)?).await?;
+            let client = rmcp_client("").await?;
             let peer = client.peer().clone();
             let rate = rate(runtime, window, move |tag| {
                 let peer = peer.clone();
@@ -57,9 +77,15 @@ where
         }),
         Side::Pool(runtime) => runtime.block_on(async {
             let pool = runtime.builder().build();
-            let session = pool.session();
-            let lease = session.acquire("echo", &echo_config()?).await?;
-            let rate = rate(runtime, window, move |tag| call(lease.clone(), tag)).await;
+            let config = echo_config(load.flavour)?;
+            let sessions: Vec<_> = (0..load.sessions).map(|_| pool.session()).collect();
+            let mut leases = Vec::new();
+            for session in &sessions {
+                leases.push(session.acquire("echo", &config).await?);
+            }
+            let leases = Arc::new(leases);
+            let call = move |tag| call(leases[tag as usize % leases.len()].clone(), tag);
+            let rate = rate(runtime, window, call).await;
             pool.drain_all().await;
             rate
         }),

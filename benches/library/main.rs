@@ -8,9 +8,9 @@
 mod calls;
 mod qwen;
 mod sessions;
+mod shapes;
 mod sides;
 #[path = "../support/mod.rs"]
-#[allow(dead_code, reason = "each benchmark uses its own part")]
 mod support;
 
 use std::process::ExitCode;
@@ -18,8 +18,9 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use sides::{Runtime, Side};
+use support::echo::Tool;
 use support::rounds::{Options, Scenario};
-use support::table::{Measure, Unit};
+use support::table::{rate, size, time};
 use support::{Result, echo, table};
 
 const SIDES: &[(&str, Side)] = &[
@@ -33,46 +34,62 @@ const SIDES: &[(&str, Side)] = &[
 
 const SCENARIOS: &[Scenario<Side>] = &[
     Scenario {
-        measures: &[measure("raw calls/s, 64 in flight", Unit::PerSecond)],
-        run: calls::raw,
+        measures: &[rate("raw calls/s, 64 in flight")],
+        run: |side, window| calls::raw(side, window, calls::PLAIN),
     },
     Scenario {
-        measures: &[measure("typed calls/s, 64 in flight", Unit::PerSecond)],
-        run: calls::typed,
+        measures: &[rate("typed calls/s, 64 in flight")],
+        run: |side, window| calls::typed(side, window, calls::PLAIN),
     },
     Scenario {
-        measures: &[measure("warm acquire and release", Unit::Seconds)],
+        measures: &[rate("raw calls/s, stateless era")],
+        run: |side, window| calls::raw(side, window, calls::STATELESS),
+    },
+    Scenario {
+        measures: &[rate("raw calls/s, 10,000 sessions")],
+        run: |side, window| calls::raw(side, window, calls::CROWDED),
+    },
+    Scenario {
+        measures: &[time("typed 1 MB result")],
+        run: |side, window| shapes::call(side, window, Tool::Large, 0),
+    },
+    Scenario {
+        measures: &[time("typed 1 MB request")],
+        run: |side, window| shapes::call(side, window, Tool::Echo, 1_000_000),
+    },
+    Scenario {
+        measures: &[time("typed deep result, 4,095 objects")],
+        run: |side, window| shapes::call(side, window, Tool::Deep, 0),
+    },
+    Scenario {
+        measures: &[time("typed list of 2,000 tools")],
+        run: shapes::long_list,
+    },
+    Scenario {
+        measures: &[time("warm acquire and release")],
         run: sessions::warm_acquire,
     },
     Scenario {
         measures: &[
-            measure("100 release_session, 10 entries", Unit::Seconds),
-            measure("100 release_session, 10,000 entries", Unit::Seconds),
+            time("100 release_session, 10 entries"),
+            time("100 release_session, 10,000 entries"),
         ],
         run: sessions::release,
     },
     Scenario {
-        measures: &[measure("memory, 10,000 sessions with a lease", Unit::Bytes)],
+        measures: &[size("memory, 10,000 sessions with a lease")],
         run: sessions::memory,
     },
 ];
 
-const fn measure(name: &'static str, unit: Unit) -> Measure {
-    Measure { name, unit }
-}
-
 fn main() -> ExitCode {
     let mut arguments = std::env::args().skip(1);
     let outcome = match (arguments.next().as_deref(), arguments.next()) {
-        (Some(echo::ROLE), None) => echo::serve(),
+        (Some(echo::ROLE), _) => echo::serve(),
         (Some(sessions::WEIGH), Some(runtime)) => sessions::weigh(&runtime),
         _ => benchmark(&Options::parse()),
     };
-    if let Err(error) = outcome {
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    support::exit_code(outcome)
 }
 
 fn benchmark(options: &Options) -> Result<()> {

@@ -35,7 +35,7 @@ pub fn warm_acquire(side: Side, window: Duration) -> Result<Vec<f64>> {
         Side::Pool(runtime) => runtime,
     };
     runtime.block_on(async {
-        let (pool, config) = (runtime.builder().build(), echo_config()?);
+        let (pool, config) = (runtime.builder().build(), echo_config("")?);
         let _holder = join(&pool, "echo", &config).await?;
         let mut times = Vec::new();
         for window in [warm_up(window), window] {
@@ -64,7 +64,7 @@ pub fn release(side: Side, window: Duration) -> Result<Vec<f64>> {
         ..ServerConfig::default()
     };
     runtime.block_on(async {
-        let (config, mut pools, mut holders) = (echo_config()?, Vec::new(), Vec::new());
+        let (config, mut pools, mut holders) = (echo_config("")?, Vec::new(), Vec::new());
         for entries in [10, CROWD] {
             let pool = runtime.builder().sdk_server("inside", || Empty).build();
             holders.push(join(&pool, "echo", &config).await?);
@@ -112,7 +112,7 @@ pub fn weigh(runtime: &str) -> Result<()> {
     let runtime = runtimes.find(|known| format!("{known:?}") == runtime);
     let runtime = runtime.ok_or("there is no such runtime")?;
     runtime.block_on(async {
-        let (pool, config) = (runtime.builder().build(), echo_config()?);
+        let (pool, config) = (runtime.builder().build(), echo_config("")?);
         let mut crowd = vec![join(&pool, "echo", &config).await?];
         let before = pss(&[std::process::id()])?;
         for _ in 0..CROWD {

@@ -2,6 +2,8 @@
 
 use mcpool_smol::runtime::Task;
 use mcpool_smol::{Builder, ServerConfig};
+use rmcp::service::{RoleClient, RunningService, ServiceExt};
+use rmcp::transport::TokioChildProcess;
 
 use crate::support::{Result, echo};
 
@@ -50,7 +52,13 @@ impl Runtime {
     }
 }
 
-pub fn echo_config() -> Result<ServerConfig> {
+pub fn echo_config(flavour: &str) -> Result<ServerConfig> {
     let program = std::env::current_exe()?.display().to_string();
-    Ok(ServerConfig::stdio(program, [echo::ROLE]))
+    Ok(ServerConfig::stdio(program, [echo::ROLE, flavour]))
+}
+
+pub async fn rmcp_client(flavour: &str) -> Result<RunningService<RoleClient, ()>> {
+    let mut command = tokio::process::Command::new(std::env::current_exe()?);
+    command.args([echo::ROLE, flavour]);
+    Ok(().serve(TokioChildProcess::new(command)?).await?)
 }

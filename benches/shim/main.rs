@@ -9,7 +9,7 @@
 
 mod relay;
 mod scenarios;
-mod session;
+
 mod sides;
 #[path = "../support/mod.rs"]
 mod support;
@@ -32,7 +32,7 @@ const SIDES: &[(&str, Side)] = &[
 fn main() -> ExitCode {
     let mut arguments = std::env::args().skip(1);
     let outcome = match (arguments.next().as_deref(), arguments.next()) {
-        (Some(echo::ROLE), None) => echo::serve(),
+        (Some(echo::ROLE), _) => echo::serve(),
         (Some(relay::DAEMON), Some(socket)) => relay::daemon(&socket),
         (Some(relay::SHIM), Some(socket)) => relay::shim(&socket),
         _ => Options::parse().compare(SIDES, &[Side::Mux], scenarios::ALL),

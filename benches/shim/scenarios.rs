@@ -1,14 +1,14 @@
 //! The loads, and what is measured under each.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::sides::Side;
 use crate::support::Result;
 use crate::support::echo::{MEGABYTE, Tool};
 use crate::support::load::{self, CROWD, Caller};
 use crate::support::processes::on_one_core;
-use crate::support::rounds::{Scenario, median_seconds};
-use crate::support::table::{Measure, Unit, time};
+use crate::support::rounds::{Scenario, median_seconds, timed};
+use crate::support::table::{size, time};
 
 /// Every scenario, in the order of the table.
 pub const ALL: &[Scenario<Side>] = &[
@@ -24,10 +24,7 @@ pub const ALL: &[Scenario<Side>] = &[
         measures: &[
             load::THROUGHPUT,
             time("CPU for a call, pool only"),
-            Measure {
-                name: "PSS, pool with 16 shims",
-                unit: Unit::Bytes,
-            },
+            size("PSS, pool with 16 shims"),
         ],
         run: crowd,
     },
@@ -61,13 +58,8 @@ fn round_trip(side: Side, window: Duration, tool: Tool, pad: &str) -> Result<Vec
 fn warm_start(side: Side, window: Duration) -> Result<Vec<f64>> {
     let started = side.start()?;
     let mut holder = started.open()?;
-    holder.send(Tool::Echo, "")?;
-    holder.wait()?;
-    let median = median_seconds(window, || {
-        let began = Instant::now();
-        let _session = started.open()?;
-        Ok(began.elapsed())
-    })?;
+    holder.call(Tool::Echo, "")?;
+    let median = median_seconds(window, || timed(|| started.open()))?;
     started.expect_pooled()?;
     Ok(vec![median])
 }

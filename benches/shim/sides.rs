@@ -6,12 +6,13 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::relay;
-use crate::session::Session;
+use crate::support::load::Caller;
+use crate::support::pipe::Session;
 use crate::support::programs::{self, Running, mcpool};
+use crate::support::script::Era;
 use crate::support::{Result, echo, processes};
 
 const SOCKET: &str = "socket";
@@ -91,7 +92,9 @@ impl Started {
             Side::Mux => command.args(["--socket", SOCKET]),
             Side::Mcpool => command.args(["run", "--"]).arg(this).arg(echo::ROLE),
         };
-        Session::open(command)
+        let mut session = Session::open(command, Era::Handshake)?;
+        session.ask("tools/list", "{}", echo::TOOLS)?;
+        Ok(session)
     }
 
     /// The shims of these sessions, the daemon and its helpers: everything but the servers.
@@ -103,21 +106,11 @@ impl Started {
     }
 
     /// On mcpool's side, fails unless one server runs under the daemon, and gives the daemon's pid.
-    ///
-    /// A shim that cannot use the daemon runs the server itself, which would time a direct pipe.
     pub fn expect_pooled(&self) -> Result<Option<u32>> {
         if self.side != Side::Mcpool {
             return Ok(None);
         }
-        let output = self
-            .command(mcpool()?)
-            .args(["status", "--json"])
-            .output()?;
-        let status: Value = serde_json::from_slice(&output.stdout)?;
-        match status["daemon"]["pid"].as_u64() {
-            Some(pid) if status["subprocessCount"] == 1 => Ok(Some(pid.try_into()?)),
-            _ => Err(format!("the sessions do not share one server: {status}").into()),
-        }
+        programs::daemon_of(self.home.path(), 1).map(Some)
     }
 
     fn socket(&self) -> PathBuf {
@@ -132,11 +125,8 @@ impl Started {
 
 impl Drop for Started {
     fn drop(&mut self) {
-        if let (Side::Mcpool, Ok(program)) = (self.side, mcpool()) {
-            match self.command(program).arg("stop").output() {
-                Ok(output) if output.status.success() => {}
-                failure => eprintln!("mcpool stop failed: {failure:?}"),
-            }
+        if self.side == Side::Mcpool {
+            programs::stop_daemon(self.home.path());
         }
         // Before its home is removed, or it could write there again.
         self.daemon = None;

@@ -17,20 +17,32 @@ use super::lines::Lines;
 /// The first argument that makes a benchmark's executable this server.
 pub const ROLE: &str = "echo-server";
 
-/// The whole result of `tools/list`.
-pub const TOOLS: &str = r#"{"tools":[{"inputSchema":{"type":"object"},"name":"echo"},{"inputSchema":{"type":"object"},"name":"large"},{"inputSchema":{"type":"object"},"name":"deep"}]}"#;
+/// The result of `tools/list`, up to its closing brace.
+pub const TOOLS: &str = r#"{"tools":[{"inputSchema":{"type":"object"},"name":"echo"},{"inputSchema":{"type":"object"},"name":"large"},{"inputSchema":{"type":"object"},"name":"deep"}]"#;
+
+/// A second argument: it speaks the stateless era.
+pub const STATELESS: &str = "stateless";
+/// A second argument: it lists [`MANY`] tools.
+pub const MANY_TOOLS: &str = "many-tools";
+/// How many tools make a long list.
+pub const MANY: usize = 2000;
 
 /// The whole result of `initialize`.
-pub const INITIALIZED: &str = r#"{"capabilities":{"tools":{"listChanged":true}},"protocolVersion":"2025-11-25","serverInfo":{"name":"echo","version":"1"}}"#;
+pub const INITIALIZED: &str = r#"{"capabilities":{"resources":{"subscribe":true},"tools":{"listChanged":true}},"protocolVersion":"2025-11-25","serverInfo":{"name":"echo","version":"1"}}"#;
+const DISCOVERED: &str = r#"{"capabilities":{"tools":{}},"supportedVersions":["2026-07-28"]"#;
+
+/// What [`Tool::Touch`] sends.
+pub const UPDATED: &str = r#"{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{"uri":"echo:///watched"}}"#;
 
 /// One megabyte of the inside of a JSON string: 80-byte lines, with the escapes that real text has.
 pub static MEGABYTE: LazyLock<String> =
     LazyLock::new(|| format!("{}\\n", "lorem ipsum, ".repeat(6)).repeat(12_500));
 
 static LARGE: LazyLock<[String; 2]> =
-    LazyLock::new(|| AROUND_TEXT.map(|(open, close)| format!(",{open}{}{close}]}}", *MEGABYTE)));
-static DEEP: LazyLock<String> =
-    LazyLock::new(|| format!(r#"],"structuredContent":{}}}"#, tree(11)));
+    LazyLock::new(|| AROUND_TEXT.map(|(open, close)| format!(",{open}{}{close}]", *MEGABYTE)));
+static HUGE: LazyLock<String> =
+    LazyLock::new(|| LARGE[0].strip_suffix(']').unwrap_or_default().repeat(50) + "]");
+static DEEP: LazyLock<String> = LazyLock::new(|| format!(r#"],"structuredContent":{}"#, tree(11)));
 
 /// The order of the keys in a result's text blocks.
 #[derive(Clone, Copy)]
@@ -38,7 +50,6 @@ pub enum Order {
     /// As the server writes them.
     Sorted,
     /// As a peer with typed models writes them again.
-    #[allow(dead_code, reason = "only one benchmark has such a peer")]
     TypeFirst,
 }
 
@@ -57,6 +68,10 @@ pub enum Tool {
     Large,
     /// Adds a tree of 4,095 objects, 24 JSON levels deep.
     Deep,
+    /// Adds 50 megabytes of text.
+    Huge,
+    /// Adds nothing, and then sends [`UPDATED`].
+    Touch,
 }
 
 impl Tool {
@@ -66,17 +81,29 @@ impl Tool {
             Self::Echo => "echo",
             Self::Large => "large",
             Self::Deep => "deep",
+            Self::Huge => "huge",
+            Self::Touch => "touch",
         }
     }
 
-    /// The constant part of the result, which follows [`write_head`].
+    /// The constant part of the result, from [`write_head`] up to its closing brace.
     pub fn tail(self, order: Order) -> &'static [u8] {
         match self {
-            Self::Echo => b"]}",
+            Self::Echo | Self::Touch => b"]",
+            Self::Huge => HUGE.as_bytes(),
             Self::Large => LARGE[order as usize].as_bytes(),
             Self::Deep => DEEP.as_bytes(),
         }
     }
+}
+
+/// The start of a result that lists these of the [`MANY`] tools, at 0.5 kB each.
+pub fn long_list(numbers: impl Iterator<Item = usize>) -> String {
+    let text = json!({"type": "string", "description": "lorem ipsum, ".repeat(6)});
+    let schema = json!({"type": "object", "properties": {"path": text, "query": text}});
+    let about = "dolor sit amet, ".repeat(12);
+    let tool = |number| json!({"name": format!("tool{number}"), "description": about, "inputSchema": schema});
+    format!(r#"{{"tools":{}"#, Value::from_iter(numbers.map(tool)))
 }
 
 fn tree(depth: u32) -> Value {
@@ -102,6 +129,7 @@ pub fn write_head(
 }
 
 /// Finds a member by name in compact JSON that has it only once.
+#[derive(Clone)]
 pub struct Member(Finder<'static>);
 
 impl Member {
@@ -138,6 +166,18 @@ pub fn raw_stdio() -> io::Result<(File, File)> {
 /// Serves standard input until it ends, with one write for all the requests of one read.
 pub fn serve() -> Result<()> {
     let (input, mut output) = raw_stdio()?;
+    let flavour = std::env::args().nth(2).unwrap_or_default();
+    let (end, list_end) = match &*flavour {
+        STATELESS => (
+            r#","resultType":"complete"}"#,
+            r#","ttlMs":0,"cacheScope":"private""#,
+        ),
+        _ => ("}", ""),
+    };
+    let tools = match &*flavour {
+        MANY_TOOLS => long_list(0..MANY),
+        _ => TOOLS.into(),
+    };
     let [id, method, name, tag, pad] = ["id", "method", "name", "tag", "pad"].map(Member::new);
     let (mut lines, mut out) = (Lines::default(), Vec::new());
     while lines.fill(&input)? {
@@ -148,7 +188,7 @@ pub fn serve() -> Result<()> {
             match method.string(line).ok_or("a request has no method")? {
                 b"tools/call" => {
                     let name = name.string(line);
-                    let tool = [Tool::Echo, Tool::Large, Tool::Deep]
+                    let tool = [Tool::Echo, Tool::Large, Tool::Deep, Tool::Huge, Tool::Touch]
                         .into_iter()
                         .find(|tool| name == Some(tool.name().as_bytes()))
                         .ok_or("a call names an unknown tool")?;
@@ -159,10 +199,19 @@ pub fn serve() -> Result<()> {
                     out.extend_from_slice(br#","result":"#);
                     write_head(&mut out, tag, pad.len(), Order::Sorted)?;
                     out.extend_from_slice(tool.tail(Order::Sorted));
+                    out.extend_from_slice(end.as_bytes());
+                    if let Tool::Touch = tool {
+                        writeln!(out, "}}\n{UPDATED}")?;
+                        continue;
+                    }
                 }
                 b"initialize" => write!(out, r#","result":{INITIALIZED}"#)?,
-                b"tools/list" => write!(out, r#","result":{TOOLS}"#)?,
-                b"ping" => out.extend_from_slice(br#","result":{}"#),
+                b"server/discover" if flavour == STATELESS => {
+                    write!(out, r#","result":{DISCOVERED}{list_end}{end}"#)?
+                }
+                b"tools/list" => write!(out, r#","result":{tools}{list_end}{end}"#)?,
+                b"resources/list" => out.extend_from_slice(br#","result":{"resources":[]}"#),
+                b"ping" | b"resources/subscribe" => out.extend_from_slice(br#","result":{}"#),
                 _ => {
                     out.extend_from_slice(br#","error":{"code":-32601,"message":"no such method"}"#)
                 }

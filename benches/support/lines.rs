@@ -28,6 +28,17 @@ impl Lines {
         Ok(count > 0)
     }
 
+    /// Reads until there is a line, and takes it.
+    pub fn next(&mut self, mut source: impl Read) -> io::Result<&[u8]> {
+        while memchr::memchr(b'\n', &self.buffer[self.scanned..self.end]).is_none() {
+            self.scanned = self.end;
+            if !self.fill(&mut source)? {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        Ok(self.take().unwrap_or_default())
+    }
+
     /// Takes the next complete line, without its newline.
     pub fn take(&mut self) -> Option<&[u8]> {
         let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.scanned..self.end]) else {

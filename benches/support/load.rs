@@ -9,17 +9,15 @@ use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 use super::Result;
 use super::echo::Tool;
 use super::processes::{cpu_time, pss};
-use super::rounds::{median_seconds, warm_up};
-use super::table::{Measure, Unit};
+use super::rounds::{median_seconds, timed, warm_up};
+use super::script::Script;
+use super::table::{Measure, rate};
 
 /// How many sessions make a crowd.
 pub const CROWD: usize = 16;
 
 /// The first of the values that [`crowd`] gives.
-pub const THROUGHPUT: Measure = Measure {
-    name: "calls/s, 16 sessions",
-    unit: Unit::PerSecond,
-};
+pub const THROUGHPUT: Measure = rate("calls/s, 16 sessions");
 
 /// How long a side may stay silent before the benchmark gives up on it.
 pub const PATIENCE: Timespec = Timespec {
@@ -29,8 +27,28 @@ pub const PATIENCE: Timespec = Timespec {
 
 /// A session with one call open at a time. Its descriptor is readable when a reply is coming.
 pub trait Caller: AsFd {
+    /// Sends the request that `write` makes, without waiting for its reply.
+    fn post(&mut self, write: &dyn Fn(&mut Script) -> Result<&[u8]>) -> Result<()>;
+
+    /// Waits for the next notification, which must be this one.
+    fn hear(&mut self, notice: &str) -> Result<()>;
+
     /// Sends a call without waiting for its reply.
-    fn send(&mut self, tool: Tool, pad: &str) -> Result<()>;
+    fn send(&mut self, tool: Tool, pad: &str) -> Result<()> {
+        self.post(&|script| script.call(tool, pad))
+    }
+
+    /// Makes a call.
+    fn call(&mut self, tool: Tool, pad: &str) -> Result<()> {
+        self.send(tool, pad)?;
+        self.wait()
+    }
+
+    /// Makes a request whose result must begin with `result`.
+    fn ask(&mut self, method: &str, params: &str, result: &'static str) -> Result<()> {
+        self.post(&|script| script.ask(method, params, result))?;
+        self.wait()
+    }
 
     /// Reads once, and tells whether that completed the reply, which it checks.
     fn receive(&mut self) -> Result<bool>;
@@ -59,12 +77,7 @@ pub fn round_trip(
     tool: Tool,
     pad: &str,
 ) -> Result<f64> {
-    median_seconds(window, || {
-        let began = Instant::now();
-        session.send(tool, pad)?;
-        session.wait()?;
-        Ok(began.elapsed())
-    })
+    median_seconds(window, || timed(|| session.call(tool, pad)))
 }
 
 /// Calls a second, and the CPU for a call and the PSS of the processes in `pool`.
@@ -84,7 +97,7 @@ pub fn crowd(sessions: &mut [impl Caller], pool: &[u32], window: Duration) -> Re
 }
 
 /// Keeps one call open on each session, from a single thread, and counts the replies.
-fn keep_busy(sessions: &mut [impl Caller], window: Duration) -> Result<u32> {
+pub fn keep_busy(sessions: &mut [impl Caller], window: Duration) -> Result<u32> {
     let ready = epoll::create(epoll::CreateFlags::CLOEXEC)?;
     for (index, session) in (0..).zip(&mut *sessions) {
         epoll::add(

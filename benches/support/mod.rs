@@ -1,8 +1,12 @@
 //! What the benchmarks share: a server, interleaved rounds, process accounting and the table.
 
+#![allow(dead_code, reason = "each benchmark uses its own part")]
+
 pub mod echo;
+pub mod http;
 pub mod lines;
 pub mod load;
+pub mod pipe;
 pub mod processes;
 pub mod programs;
 pub mod rounds;

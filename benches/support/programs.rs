@@ -1,16 +1,23 @@
 //! Finds, starts and ends the programs that are timed.
 
 use std::ffi::OsStr;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
+use serde_json::Value;
+
 use super::Result;
+use super::http::TOKEN;
 use super::load::PATIENCE;
 
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The config file in a scratch home.
+pub const SERVERS: &str = "servers.json";
 
 /// A child process that is killed when dropped, so that a failed run leaves nothing.
 pub struct Running(pub Child);
@@ -62,6 +69,59 @@ pub fn at_home(program: impl AsRef<OsStr>, home: &Path) -> Command {
         .env("HOME", home)
         .env("MCPOOL_HOME", home.join("pool"));
     command
+}
+
+/// Runs mcpool in a scratch home, and gives its output.
+pub fn run_mcpool(home: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
+    let output = at_home(mcpool()?, home).args(arguments).output()?;
+    if !output.status.success() {
+        return Err(format!("mcpool {arguments:?}: {}", output.stderr.escape_ascii()).into());
+    }
+    Ok(output.stdout)
+}
+
+/// The pid of a home's daemon, which must have this many entries.
+///
+/// A shim that cannot use the daemon runs the server itself, which would time a direct pipe.
+pub fn daemon_of(home: &Path, entries: usize) -> Result<u32> {
+    let status: Value = serde_json::from_slice(&run_mcpool(home, &["status", "--json"])?)?;
+    match status["daemon"]["pid"].as_u64() {
+        Some(pid) if status["total"] == entries => Ok(pid.try_into()?),
+        _ => Err(format!("the sessions do not share {entries} servers: {status}").into()),
+    }
+}
+
+/// Stops a home's daemon, if it has one.
+pub fn stop_daemon(home: &Path) {
+    if let Err(error) = run_mcpool(home, &["stop"]) {
+        eprintln!("{error}");
+    }
+}
+
+/// Starts `mcpool serve` for the home's `servers.json`, and waits until it listens.
+pub fn serve(home: &Path) -> Result<(Running, SocketAddr)> {
+    let (mut command, address) = (at_home(mcpool()?, home), free_address()?);
+    command.args([
+        "serve",
+        "--config",
+        SERVERS,
+        "--listen",
+        &address.to_string(),
+    ]);
+    command.env("MCPOOL_TOKEN", TOKEN).stderr(Stdio::null());
+    Ok((start_listener(command, address)?, address))
+}
+
+/// A port on loopback that nothing listens on.
+pub fn free_address() -> io::Result<SocketAddr> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()
+}
+
+/// Starts a program, and waits until it listens on `address`.
+pub fn start_listener(mut command: Command, address: SocketAddr) -> Result<Running> {
+    let running = Running(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?);
+    await_listening(|| TcpStream::connect(address))?;
+    Ok(running)
 }
 
 /// Tries to connect until that works.

@@ -145,6 +145,13 @@ pub fn median_seconds(window: Duration, mut once: impl FnMut() -> Result<Duratio
     Ok(median(&sample(window)?))
 }
 
+/// How long `work` takes.
+pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
+    let began = Instant::now();
+    let _made = work()?;
+    Ok(began.elapsed())
+}
+
 /// How long to run untimed before a timed `window`.
 pub fn warm_up(window: Duration) -> Duration {
     window / 5

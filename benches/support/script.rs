@@ -12,10 +12,25 @@ pub const HELLO: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{},"cl
 /// The notification that ends a handshake.
 pub const INITIALIZED: &[u8] = b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n";
 
+/// What the params of each stateless call end with.
+const META: &str = r#","_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}"#;
+
 static SESSIONS: AtomicU64 = AtomicU64::new(0);
 
+/// An era of the protocol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Era {
+    /// 2025-11-25.
+    Handshake,
+    /// 2026-07-28.
+    Stateless,
+}
+
 /// All sessions use the same ids, and tag their calls so that a misrouted reply shows.
+#[derive(Clone)]
 pub struct Script {
+    /// The era that it speaks.
+    pub era: Era,
     session: u64,
     /// What the side puts before a tool's name.
     prefix: &'static str,
@@ -31,8 +46,9 @@ pub struct Script {
 
 impl Script {
     /// For a side that puts `prefix` before a tool's name, and writes results in `order`.
-    pub fn new(prefix: &'static str, order: Order) -> Self {
+    pub fn new(prefix: &'static str, order: Order, era: Era) -> Self {
         Self {
+            era,
             session: SESSIONS.fetch_add(1, Ordering::Relaxed),
             prefix,
             order,
@@ -59,7 +75,8 @@ impl Script {
             r#"{{"name":"{prefix}{name}","arguments":{{"tag":""#
         )?;
         self.request.extend_from_slice(&self.tag);
-        writeln!(self.request, r#"","pad":"{pad}"}}}}}}"#)?;
+        let meta = if self.era == Era::Stateless { META } else { "" };
+        writeln!(self.request, r#"","pad":"{pad}"}}{meta}}}}}"#)?;
         Ok(&self.request)
     }
 

@@ -30,6 +30,22 @@ pub const fn time(name: &'static str) -> Measure {
     }
 }
 
+/// A measure in bytes.
+pub const fn size(name: &'static str) -> Measure {
+    Measure {
+        name,
+        unit: Unit::Bytes,
+    }
+}
+
+/// A measure in events a second.
+pub const fn rate(name: &'static str) -> Measure {
+    Measure {
+        name,
+        unit: Unit::PerSecond,
+    }
+}
+
 /// One measure's results.
 pub struct Row {
     /// What was measured.
@@ -45,7 +61,7 @@ impl Unit {
             Self::Seconds if value < 1e-3 => format!("{:.1} µs", value * 1e6),
             Self::Seconds => format!("{:.2} ms", value * 1e3),
             Self::PerSecond => format!("{value:.0}"),
-            Self::Bytes => format!("{:.1} MB", value / 1e6),
+            Self::Bytes => format!("{:.2} MB", value / 1e6),
         }
     }
 
@@ -90,7 +106,8 @@ pub fn print(sides: &[&str], subject: &str, rows: &[Row]) {
         println!("| {} | {} |", measure.name, cells.join(" | "));
     }
     let rounds = rows.first().map_or(0, |row| row.samples[0].len());
-    println!(
-        "\nMedians of {rounds} interleaved rounds. A ratio above 1 is in favour of {subject}."
-    );
+    println!("\nMedians of {rounds} interleaved rounds.");
+    if !pairs.is_empty() {
+        println!("A ratio above 1 is in favour of {subject}.");
+    }
 }

@@ -4,57 +4,81 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use crate::sides::TOKEN;
-use crate::support::Result;
-use crate::support::echo::Tool;
-use crate::support::load::Caller;
-use crate::support::script::{HELLO, INITIALIZED, Script};
+use super::Result;
+use super::lines::Lines;
+use super::load::Caller;
+use super::script::{Era, HELLO, INITIALIZED, Script};
 
-/// One session of the handshake era.
+/// mcpool checks this on every call. The peer runs with no authentication, and ignores it.
+pub const TOKEN: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+
+/// One session.
 pub struct Session {
     wire: Wire,
     script: Script,
+    /// The stream of notifications, once it is open.
+    events: Option<(TcpStream, Lines)>,
 }
 
 struct Wire {
     socket: TcpStream,
     /// A request's head, up to its length.
     head: String,
-    has_session: bool,
+    needs_session: bool,
     request: Vec<u8>,
     buffer: Vec<u8>,
     filled: usize,
 }
 
 impl Session {
-    /// Connects and shakes hands.
+    /// Connects, and opens a session of the script's era. A stateless one can call only `echo`.
     pub fn open(address: SocketAddr, path: &str, script: Script) -> Result<Self> {
         let socket = TcpStream::connect(address)?;
         socket.set_nodelay(true)?;
+        let era = script.era;
+        let headers = match era {
+            Era::Handshake => "mcp-protocol-version: 2025-11-25",
+            Era::Stateless => {
+                "mcp-protocol-version: 2026-07-28\r\nmcp-method: tools/call\r\nmcp-name: echo"
+            }
+        };
         let head = format!(
             "POST {path} HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {TOKEN}\r\n\
              content-type: application/json\r\naccept: application/json, text/event-stream\r\n\
-             mcp-protocol-version: 2025-11-25\r\n"
+             {headers}\r\n"
         );
         let mut session = Self {
             wire: Wire {
                 socket,
                 head,
-                has_session: false,
+                needs_session: era == Era::Handshake,
                 request: Vec::new(),
                 buffer: vec![0; 1 << 16],
                 filled: 0,
             },
             script,
+            events: None,
         };
-        // The peer answers in its own name, so the result is not the server's.
-        session
-            .wire
-            .post(session.script.ask("initialize", HELLO, "{")?)?;
-        session.wait()?;
-        session.wire.post(INITIALIZED)?;
-        while session.wire.read(202)?.is_none() {}
+        if era == Era::Handshake {
+            // The peer answers in its own name, so the result is not the server's.
+            session.ask("initialize", HELLO, "{")?;
+            session.wire.post(INITIALIZED)?;
+            while session.wire.read(202)?.is_none() {}
+        }
         Ok(session)
+    }
+
+    /// Opens the stream of notifications.
+    pub fn listen(&mut self) -> Result<()> {
+        let mut socket = TcpStream::connect(self.wire.socket.peer_addr()?)?;
+        socket
+            .write_all(format!("{}\r\n", self.wire.head.replacen("POST", "GET", 1)).as_bytes())?;
+        let mut lines = Lines::default();
+        if !lines.next(&socket)?.starts_with(b"HTTP/1.1 200") {
+            return Err("the stream of notifications was refused".into());
+        }
+        self.events = Some((socket, lines));
+        Ok(())
     }
 }
 
@@ -101,7 +125,7 @@ impl Wire {
         if received.len() < start + length.parse::<usize>()? {
             return Ok(None);
         }
-        if !std::mem::replace(&mut self.has_session, true) {
+        if std::mem::take(&mut self.needs_session) {
             let id = header("mcp-session-id").ok_or("the handshake gave no session")?;
             self.head += &format!("mcp-session-id: {id}\r\n");
         }
@@ -117,8 +141,19 @@ impl AsFd for Session {
 }
 
 impl Caller for Session {
-    fn send(&mut self, tool: Tool, pad: &str) -> Result<()> {
-        self.wire.post(self.script.call(tool, pad)?)
+    fn post(&mut self, write: &dyn Fn(&mut Script) -> Result<&[u8]>) -> Result<()> {
+        self.wire.post(write(&mut self.script)?)
+    }
+
+    fn hear(&mut self, notice: &str) -> Result<()> {
+        let (socket, lines) = self.events.as_mut().ok_or("the session does not listen")?;
+        loop {
+            match lines.next(&*socket)?.strip_prefix(b"data: ") {
+                Some(data) if data == notice.as_bytes() => return Ok(()),
+                Some(data) => return Err(format!("not the notice: {}", data.escape_ascii()).into()),
+                None => {}
+            }
+        }
     }
 
     fn receive(&mut self) -> Result<bool> {
