@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_channel::{Receiver, bounded};
@@ -79,7 +80,8 @@ impl PipeTask {
 
 impl StdioConnector {
     async fn run(&self, launch: &Launch, link: &Link, input: Input) {
-        let start = async { Some(self.start(launch, link, &input).await) };
+        let is_behind = Arc::<AtomicBool>::default();
+        let start = async { Some(self.start(launch, link, &input, is_behind.clone()).await) };
         let started = start.or(async {
             link.closed().await;
             None
@@ -101,7 +103,14 @@ impl StdioConnector {
                 stdout.ended().await;
                 stderr.ended().await;
             };
-            output.or(self.sleep(LAST_OUTPUT)).await;
+            let patience = async {
+                self.sleep(LAST_OUTPUT).await;
+                // A long last reply may still be being checked.
+                while is_behind.load(Ordering::Relaxed) {
+                    self.sleep(LAST_OUTPUT).await;
+                }
+            };
+            output.or(patience).await;
             link.lost(cause(status));
         };
         link.closed().or(watch).await;
@@ -114,6 +123,7 @@ impl StdioConnector {
         launch: &Launch,
         link: &Link,
         input: &Input,
+        is_behind: Arc<AtomicBool>,
     ) -> io::Result<(Child, [PipeTask; 3])> {
         let (
             child,
@@ -143,7 +153,7 @@ impl StdioConnector {
         });
         let engine = link.engine().clone();
         let read = self.serve(async move {
-            let read = read_lines(&*stdout, max_bytes, |lines| {
+            let read = read_lines(&*stdout, max_bytes, &is_behind, |lines| {
                 engine.with(|state| {
                     lines.for_each(|line| state.step(Event::FromServer(spawn, line)))
                 });

@@ -27,9 +27,9 @@ fuzz_target!(|data: &[u8]| {
 fn frame<'a>(limit: usize, chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<Incoming> {
     let (mut framer, mut lines) = (Framer::new(limit), Vec::new());
     for chunk in chunks {
-        framer.push(chunk, |line| lines.push(line));
+        framer.push(chunk, |line| lines.push(line.parse()));
     }
-    framer.finish(|line| lines.push(line));
+    framer.finish(|line| lines.push(line.parse()));
     lines
 }
 

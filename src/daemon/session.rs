@@ -57,7 +57,8 @@ pub(super) async fn relay(
         }]));
         (session, client)
     });
-    let read = read_lines(&**stream, max_message_bytes, |lines| {
+    let is_behind = Default::default();
+    let read = read_lines(&**stream, max_message_bytes, &is_behind, |lines| {
         engine.with(|state| lines.for_each(|line| state.step(Event::FromClient(client, line))));
     });
     let write = outlet.pump(&**stream, || {

@@ -11,7 +11,7 @@ use mcpool_core::front::{
     Accept, Class, Event, Headers, Post, Refusal, Sender, SessionKey, classify,
 };
 use mcpool_core::message::mirror::PARAMETER_PREFIX;
-use mcpool_core::{CallError, Name, message};
+use mcpool_core::{CallError, Name};
 
 use super::body::{self, EVENTS, JSON, Reply};
 use super::connection::Connection;
@@ -67,7 +67,7 @@ async fn post(
         ));
     }
     let accept = accepted(&headers)?;
-    let body = message::Incoming::parse(content);
+    let body = mcpool_driver::io::parse(content.into()).await;
     let mirrored = Headers {
         has_session: headers.contains_key(&SESSION),
         version: text(&headers, &VERSION),

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Context, Result};
 use bytes::BytesMut;
 use mcpool_core::hub::Resume;
-use mcpool_core::message::{Framer, Sink};
+use mcpool_core::message::{Framer, Line, Sink};
 use mcpool_core::shim::{Command, Event, Shim, wire};
 use mcpool_core::{CallError, Name};
 use mcpool_driver::io::WriteQueue;
@@ -149,7 +149,10 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
             return Ok(());
         };
         self.has_grown |= count >= LARGE_READ;
-        let mut take = |line| self.shim.step(Event::FromClient(line), &mut self.commands);
+        let mut take = |line: Line| {
+            self.shim
+                .step(Event::FromClient(line.parse()), &mut self.commands)
+        };
         if count > 0 {
             framer.push(&self.buffer[..count], take);
         } else {

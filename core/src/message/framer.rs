@@ -6,8 +6,8 @@ use core::mem::take;
 
 use bytes::Bytes;
 
-use super::Incoming;
 use super::skim::Skimmer;
+use super::{Incoming, Invalid};
 use crate::CallError;
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
@@ -24,6 +24,28 @@ pub struct Framer {
     oversize: Option<Box<(usize, Skimmer)>>,
     /// The current line has been refused without waiting for its end.
     is_endless: bool,
+}
+
+/// A line that has been cut out and not yet read, so that a host can read a long one elsewhere.
+#[derive(Debug)]
+pub struct Line(Result<Bytes, Box<Invalid>>);
+
+impl Line {
+    /// How many bytes [`parse`](Self::parse) will read.
+    pub fn size(&self) -> usize {
+        self.0.as_ref().map_or(0, Bytes::len)
+    }
+
+    /// Reads it.
+    pub fn parse(self) -> Incoming {
+        (self.0).map_or_else(|refused| Incoming::Invalid(*refused), Incoming::parse)
+    }
+}
+
+impl From<Bytes> for Line {
+    fn from(whole: Bytes) -> Self {
+        Self(Ok(whole))
+    }
 }
 
 impl Framer {
@@ -43,7 +65,7 @@ impl Framer {
     /// Takes the next bytes, and calls `emit` for each line that they complete.
     ///
     /// A line that seems endless is refused at once, and the rest of it is skipped.
-    pub fn push(&mut self, mut bytes: &[u8], mut emit: impl FnMut(Incoming)) {
+    pub fn push(&mut self, mut bytes: &[u8], mut emit: impl FnMut(Line)) {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
             self.append(&bytes[..end]);
             self.finish(&mut emit);
@@ -63,7 +85,7 @@ impl Framer {
     }
 
     /// Ends the current line. Call it at the end of input, for a last line with no line break.
-    pub fn finish(&mut self, mut emit: impl FnMut(Incoming)) {
+    pub fn finish(&mut self, mut emit: impl FnMut(Line)) {
         self.is_endless = false;
         if let Some(oversize) = self.oversize.take() {
             let (size, skimmer) = *oversize;
@@ -71,7 +93,7 @@ impl Framer {
                 size,
                 limit: self.limit,
             };
-            return emit(Incoming::Invalid(skimmer.finish(error)));
+            return emit(Line(Err(skimmer.finish(error).into())));
         }
         let mut line = Bytes::from(take(&mut self.partial));
         if line.starts_with(BYTE_ORDER_MARK) {
@@ -79,7 +101,7 @@ impl Framer {
         }
         line.truncate(line.trim_ascii_end().len());
         if !line.is_empty() {
-            emit(Incoming::parse(line));
+            emit(line.into());
         }
     }
 

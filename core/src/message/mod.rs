@@ -17,7 +17,7 @@ use smol_str::SmolStr;
 pub(crate) use envelope::owed_id;
 pub use envelope::{Incoming, Invalid, Kind, Message};
 pub use frame::{Answer, Delivery, Frame, Sink};
-pub use framer::Framer;
+pub use framer::{Framer, Line};
 
 /// UTF-8 text that shares its buffer.
 pub type Text = bytestring::ByteString;

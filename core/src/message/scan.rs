@@ -26,15 +26,13 @@ fn end_of_string(bytes: &[u8], start: usize) -> Option<usize> {
     loop {
         let rest = bytes.get(at..)?;
         // Most strings end before a vector search has paid for itself.
-        let near = rest
-            .iter()
-            .take(SHORT)
-            .position(|byte| matches!(byte, b'"' | b'\\'));
-        at += near.or_else(|| memchr::memchr2(b'"', b'\\', rest))?;
-        if bytes[at] == b'"' {
-            return Some(at + 1);
+        let near = rest.iter().take(SHORT).position(|byte| *byte == b'"');
+        let quote = near.or_else(|| memchr::memchr(b'"', rest))?;
+        at += quote + 1;
+        let before = rest[..quote].iter().rev();
+        if before.take_while(|byte| **byte == b'\\').count() % 2 == 0 {
+            return Some(at);
         }
-        at += 2;
     }
 }
 

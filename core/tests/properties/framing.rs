@@ -11,9 +11,9 @@ use crate::line::{ID, id, message, template};
 fn frame(limit: usize, stream: &[u8], chunk: usize) -> Vec<Incoming> {
     let (mut framer, mut lines) = (Framer::new(limit), Vec::new());
     for chunk in stream.chunks(chunk) {
-        framer.push(chunk, |line| lines.push(line));
+        framer.push(chunk, |line| lines.push(line.parse()));
     }
-    framer.finish(|line| lines.push(line));
+    framer.finish(|line| lines.push(line.parse()));
     lines
 }
 

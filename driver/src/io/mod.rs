@@ -1,9 +1,11 @@
 //! Moves bytes between streams and the core, with as few system calls as the traffic allows.
 
+mod lines;
 mod outlet;
 mod queue;
 mod read;
 
+pub use lines::{parse, read_lines};
 pub use outlet::Outlet;
 pub use queue::WriteQueue;
-pub use read::{poll_read_with, read_chunks, read_lines};
+pub use read::{poll_read_with, read_chunks};

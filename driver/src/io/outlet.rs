@@ -9,6 +9,8 @@ use std::task::{Poll, Waker};
 use super::WriteQueue;
 use crate::{Stream, lock};
 
+const LARGE_WRITE: usize = 32 << 10;
+
 /// The writing side of a connection.
 ///
 /// The task that writes runs after the tasks that were ready with it, so all that they queued
@@ -88,6 +90,11 @@ impl Outlet {
                 drop(shared);
                 taken.advance(count);
                 progressed();
+                // A reader that keeps up with a long message must not keep other tasks waiting.
+                if count >= LARGE_WRITE && !taken.is_empty() && stop.is_pending() {
+                    context.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
             }
         })
         .await;

@@ -5,10 +5,8 @@ use std::future::poll_fn;
 use std::io;
 use std::ops::ControlFlow;
 use std::task::{Context, Poll};
-use std::vec::Drain;
 
 use futures_lite::future::yield_now;
-use mcpool_core::message::{Framer, Incoming};
 
 use crate::Stream;
 
@@ -54,35 +52,4 @@ pub async fn read_chunks(
             Some(_) => {}
         }
     }
-}
-
-/// Calls `take` with the lines of each read, until the stream ends.
-///
-/// An endless line is an error of the kind `InvalidData`, as nothing can follow it.
-pub async fn read_lines(
-    stream: &dyn Stream,
-    max_bytes: usize,
-    mut take: impl FnMut(Drain<'_, Incoming>),
-) -> io::Result<()> {
-    let mut framer = Framer::new(max_bytes);
-    let mut lines = Vec::new();
-    let result = read_chunks(stream, |chunk| {
-        framer.push(chunk, |line| lines.push(line));
-        if !lines.is_empty() {
-            take(lines.drain(..));
-            lines.shrink_to(4);
-        }
-        match framer.is_endless() {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        }
-    })
-    .await;
-    if framer.is_endless() {
-        let why = format!("a line that does not end, far over the limit of {max_bytes} bytes");
-        return Err(io::Error::new(io::ErrorKind::InvalidData, why));
-    }
-    framer.finish(|line| lines.push(line));
-    take(lines.drain(..));
-    result
 }

@@ -7,10 +7,11 @@ use std::collections::VecDeque;
 use std::mem::take;
 use std::time::Duration;
 
-use mcpool_core::message::{Framer, Incoming};
+use mcpool_core::message::{Framer, Incoming, Line};
 use reqwest::Response;
 
 use super::RemoteError;
+use crate::io::parse;
 
 /// The limit on a field other than `data`.
 const MAX_FIELD_BYTES: usize = 4096;
@@ -23,20 +24,24 @@ pub(super) async fn read_body(
     mut response: Response,
     limit: usize,
 ) -> Result<Option<Incoming>, RemoteError> {
-    let (mut framer, mut message) = (Framer::new(limit), None);
+    let mut framer = Framer::new(limit);
     while let Some(chunk) = response.chunk().await.map_err(RemoteError::of_request)? {
         push_as_one_line(&mut framer, &chunk);
     }
-    framer.finish(|incoming| message = Some(incoming));
-    Ok(message)
+    Ok(parse_last(framer).await)
 }
 
 /// The message in `bytes`.
-pub(super) fn read_bytes(bytes: &[u8], limit: usize) -> Option<Incoming> {
-    let (mut framer, mut message) = (Framer::new(limit), None);
+pub(super) async fn read_bytes(bytes: &[u8], limit: usize) -> Option<Incoming> {
+    let mut framer = Framer::new(limit);
     push_as_one_line(&mut framer, bytes);
-    framer.finish(|incoming| message = Some(incoming));
-    message
+    parse_last(framer).await
+}
+
+async fn parse_last(mut framer: Framer) -> Option<Incoming> {
+    let mut last = None;
+    framer.finish(|line| last = Some(line));
+    Some(parse(last?).await)
 }
 
 fn push_as_one_line(framer: &mut Framer, mut bytes: &[u8]) {
@@ -83,8 +88,9 @@ impl Events {
 
     pub(super) async fn next(&mut self) -> Result<Event, RemoteError> {
         loop {
-            if let Some(event) = self.parser.ready.pop_front() {
-                return Ok(event);
+            if let Some((name, line)) = self.parser.ready.pop_front() {
+                let data = parse(line).await;
+                return Ok(Event { name, data });
             }
             let ended = || RemoteError::Broken("the server ended its event stream".into());
             let chunk = self.response.chunk().await;
@@ -123,7 +129,8 @@ struct Parser {
     follows_return: bool,
     is_first_line: bool,
     position: Position,
-    ready: VecDeque<Event>,
+    /// The name and data of each whole event.
+    ready: VecDeque<(Vec<u8>, Line)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -218,10 +225,8 @@ impl Parser {
         }
         self.has_data = false;
         let mut name = take(&mut self.name);
-        self.data.finish(|data| {
-            let name = take(&mut name);
-            self.ready.push_back(Event { name, data });
-        });
+        self.data
+            .finish(|data| self.ready.push_back((take(&mut name), data)));
     }
 }
 
@@ -239,7 +244,11 @@ mod tests {
         for size in 1..stream.len() {
             let mut parser = Parser::new(1024, Position::default());
             (stream.as_bytes().chunks(size)).for_each(|chunk| parser.push(chunk));
-            let data: Vec<_> = parser.ready.into_iter().map(|event| event.data).collect();
+            let data: Vec<_> = parser
+                .ready
+                .into_iter()
+                .map(|(_, data)| data.parse())
+                .collect();
             let expected = Incoming::parse(r#"{"jsonrpc":"2.0", "id":1.10,"result":{}}"#);
             assert_eq!(data, [expected], "in pieces of {size}");
             let position = Position {
@@ -261,7 +270,7 @@ mod tests {
                 .as_bytes(),
         );
         parser.push(b"data: {\"jsonrpc\":\"2.0\",\"id\":8,\"result\":{}}\n\n");
-        let [first, second] = [0, 1].map(|at| &parser.ready[at].data);
+        let [first, second] = [0, 1].map(|_| parser.ready.pop_front().unwrap().1.parse());
         let Incoming::Invalid(invalid) = first else {
             panic!("{first:?}")
         };

@@ -51,7 +51,7 @@ pub(super) async fn run(endpoint: &Endpoint, line: &Line) {
         loop {
             let frame = source.next().await.ok_or(Error::ConnectionClosed)??;
             if (frame.is_text() || frame.is_binary())
-                && let Some(incoming) = read_bytes(&frame.into_data(), limit)
+                && let Some(incoming) = read_bytes(&frame.into_data(), limit).await
             {
                 line.deliver(None, incoming);
             }

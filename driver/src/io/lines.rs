@@ -1,0 +1,76 @@
+//! Turns a stream into messages, without keeping the thread from its other streams.
+
+use std::future::poll_fn;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::vec::Drain;
+
+use futures_lite::future::yield_now;
+use mcpool_core::message::{Framer, Incoming, Line};
+
+use super::poll_read_with;
+use crate::Stream;
+
+/// Dense JSON of this size takes milliseconds to check.
+const LONG_LINE: usize = 1 << 20;
+/// Other tasks get a turn after this many lines, or after a read of this many bytes.
+const LINES_IN_A_TURN: usize = 128;
+const LARGE_READ: usize = 32 << 10;
+
+/// Reads a line: a long one on another thread, so that other sessions' calls go on meanwhile.
+pub async fn parse(line: Line) -> Incoming {
+    match line.size() < LONG_LINE {
+        true => line.parse(),
+        false => blocking::unblock(|| line.parse()).await,
+    }
+}
+
+/// Calls `take` with the messages of each read, until the stream ends. `is_behind` is set while
+/// whole lines have been read and not yet taken.
+///
+/// An endless line is an error of the kind `InvalidData`, as nothing can follow it.
+pub async fn read_lines(
+    stream: &dyn Stream,
+    max_bytes: usize,
+    is_behind: &AtomicBool,
+    mut take: impl FnMut(Drain<'_, Incoming>),
+) -> io::Result<()> {
+    let mut framer = Framer::new(max_bytes);
+    let (mut lines, mut messages) = (Vec::new(), Vec::new());
+    loop {
+        let read = poll_fn(|context| {
+            poll_read_with(stream, context, usize::MAX, |bytes| {
+                framer.push(bytes, |line| lines.push(line));
+                bytes.len()
+            })
+        })
+        .await;
+        let count = *read.as_ref().unwrap_or(&0);
+        if count == 0 {
+            framer.finish(|line| lines.push(line));
+        }
+        is_behind.store(!lines.is_empty(), Relaxed);
+        for line in lines.drain(..) {
+            messages.push(parse(line).await);
+            if messages.len() == LINES_IN_A_TURN {
+                take(messages.drain(..));
+                yield_now().await;
+            }
+        }
+        if !messages.is_empty() {
+            take(messages.drain(..));
+        }
+        is_behind.store(false, Relaxed);
+        lines.shrink_to(4);
+        messages.shrink_to(4);
+        if framer.is_endless() {
+            let why = format!("a line that does not end, far over the limit of {max_bytes} bytes");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, why));
+        }
+        match count {
+            0 => return read.map(drop),
+            LARGE_READ.. => yield_now().await,
+            _ => {}
+        }
+    }
+}
