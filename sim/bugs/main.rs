@@ -14,6 +14,14 @@ use serde::Deserialize;
 
 const MOST_STEPS: usize = 15;
 const MOST_RUNS: &str = "20000";
+const SOURCES: [&str; 6] = [
+    "Cargo.toml",
+    "core/Cargo.toml",
+    "core/src",
+    "sim/Cargo.toml",
+    "sim/src",
+    "sim/bugs",
+];
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 /// Contents, by path from the root of the workspace.
@@ -53,27 +61,27 @@ fn root() -> &'static Path {
         .expect("the simulator is a folder of the workspace")
 }
 
-/// The core and the simulator, as a workspace of their own.
-fn sound_tree() -> Outcome<Tree> {
+/// Those of the [`SOURCES`] that `folder` has.
+fn read(folder: &Path) -> Outcome<Tree> {
     let mut tree = Tree::new();
-    let sources = [
-        "core/Cargo.toml",
-        "core/src",
-        "sim/Cargo.toml",
-        "sim/src",
-        "sim/bugs",
-    ];
-    let mut paths = Vec::from(sources.map(PathBuf::from));
+    let mut paths = Vec::from(SOURCES.map(PathBuf::from));
     while let Some(path) = paths.pop() {
-        if root().join(&path).is_dir() {
-            for child in fs::read_dir(root().join(&path))? {
+        let place = folder.join(&path);
+        if place.is_dir() {
+            for child in fs::read_dir(place)? {
                 paths.push(path.join(child?.file_name()));
             }
-        } else {
-            tree.insert(path.clone(), fs::read_to_string(root().join(path))?);
+        } else if place.exists() {
+            tree.insert(path, fs::read_to_string(place)?);
         }
     }
-    let mut manifest: toml::Table = fs::read_to_string(root().join("Cargo.toml"))?.parse()?;
+    Ok(tree)
+}
+
+/// The core and the simulator, as a workspace of their own.
+fn sound_tree() -> Outcome<Tree> {
+    let mut tree = read(root())?;
+    let mut manifest: toml::Table = tree[Path::new("Cargo.toml")].parse()?;
     manifest.retain(|section, _| ["workspace", "profile"].contains(&section));
     manifest["workspace"]["members"] = vec!["core", "sim"].into();
     tree.insert("Cargo.toml".into(), manifest.to_string());
@@ -114,9 +122,13 @@ fn matched(text: &str, pattern: &str) -> Option<usize> {
 
 /// Writes only what differs, so that cargo rebuilds no more than it must.
 fn write(tree: &Tree, folder: &Path) -> Outcome<()> {
+    let before = read(folder)?;
+    for path in before.keys().filter(|path| !tree.contains_key(*path)) {
+        fs::remove_file(folder.join(path))?;
+    }
     for (path, text) in tree {
-        let path = folder.join(path);
-        if fs::read_to_string(&path).ok().as_ref() != Some(text) {
+        if before.get(path) != Some(text) {
+            let path = folder.join(path);
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
             fs::write(path, text)?;
         }
@@ -193,6 +205,17 @@ fn every_bug_still_applies() -> Outcome<()> {
             "{} changes nothing",
             bug.name
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn the_copy_keeps_no_file_that_has_moved() -> Outcome<()> {
+    let folder = tempfile::tempdir()?;
+    for path in ["core/src/key.rs", "core/src/key/mod.rs"] {
+        let tree = Tree::from([(path.into(), String::new())]);
+        write(&tree, folder.path())?;
+        assert_eq!(read(folder.path())?, tree);
     }
     Ok(())
 }
