@@ -23,6 +23,7 @@ pub(super) struct Skimmer {
     has_version: bool,
     has_method: bool,
     has_outcome: bool,
+    has_foreign_member: bool,
 }
 
 impl Skimmer {
@@ -80,7 +81,8 @@ impl Skimmer {
                     .filter(is_valid)
                     .map(RawId::from_json);
             }
-            _ => {}
+            (b"", _) => {}
+            _ => self.has_foreign_member = true,
         }
         self.member.clear();
     }
@@ -91,15 +93,41 @@ impl Skimmer {
             self.member.clear();
         }
         self.end_member();
-        let is_reply = self.has_version && self.has_outcome && !self.has_method;
-        // An id alone proves nothing: JSON log lines have them too.
-        let id = self.id.filter(|_| self.has_version || self.has_method);
+        // An id and a result prove nothing beside other members: JSON log lines have them too.
+        let is_ours = self.has_version || self.has_outcome && !self.has_foreign_member;
+        let is_reply = is_ours && self.has_outcome && !self.has_method;
+        let id = self.id.filter(|_| is_ours || self.has_method);
         Invalid {
             error,
             id,
             is_reply,
             has_method: self.has_method,
             bytes: Bytes::new(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::message::Incoming;
+
+    #[test]
+    fn a_reply_without_its_version_is_told_from_a_log_line() {
+        for (line, id) in [
+            (r#"{"id":5,"result":{"level":1}}"#, Some(5)),
+            (r#"{"error":{"code":1},"id":5}"#, Some(5)),
+            (r#"{"id":5,"result":"ok","level":"info"}"#, None),
+            (r#"{"id":5}"#, None),
+        ] {
+            let Incoming::Invalid(invalid) = Incoming::parse(line) else {
+                panic!("{line} was taken as valid");
+            };
+            let stand_in = invalid.as_failed_reply().map(|reply| reply.id());
+            assert_eq!(
+                [invalid.id, stand_in],
+                [id, id].map(|id| id.map(Into::into)),
+                "{line}"
+            );
         }
     }
 }
