@@ -22,6 +22,7 @@ on_both_runtimes![
     rmcp_clients_use_a_lease_beside_its_own_calls,
     an_rmcp_client_on_a_lease_hears_progress_and_changes_and_can_cancel,
     a_client_with_its_own_handlers_connects_through_its_session,
+    an_rmcp_client_needs_no_change_for_a_stateless_server,
     an_sdk_server_is_never_shared,
     an_sdk_server_that_is_missing_or_panics_fails_its_start,
 ];
@@ -81,6 +82,19 @@ impl ClientHandler for Decliner {
     ) -> Result<ElicitResult, ErrorData> {
         Ok(serde_json::from_value(json!({"action": "decline"})).unwrap())
     }
+}
+
+fn an_rmcp_client_needs_no_change_for_a_stateless_server(world: &World) {
+    let pool = world.pool();
+    let (_session, lease) = join(&pool, "echo", &world.config(&["--eras=stateless"]));
+    let client = with_tokio(().serve(lease.transport())).unwrap();
+    assert!(client.peer_info().unwrap().capabilities.tools.is_some());
+    assert_eq!(
+        with_tokio(client.list_all_tools()).unwrap().len(),
+        TOOLS.len()
+    );
+    let result = with_tokio(client.call_tool(params("echo", json!({"n": 1})))).unwrap();
+    assert_eq!(result.structured_content, Some(json!({"n": 1})));
 }
 
 fn rmcp_clients_use_a_lease_beside_its_own_calls(world: &World) {

@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::{Command, Hub};
-use crate::message::{Answer, Incoming, Message, json};
+use crate::message::{Answer, Incoming, Message, Text, json};
 use crate::router::{self, DISCOVER};
 use crate::{
     AcquireError, CallError, Cause, ClientId, EntryId, Era, Failure, Key, KeyId, Launch, Name,
@@ -67,6 +67,22 @@ pub(super) fn is_other_era(error: &AcquireError) -> bool {
 
 pub(super) fn fall_back() -> CallError {
     CallError::MethodNotFound("this server needs a handshake; send initialize")
+}
+
+/// The result of `server/discover` as one of `initialize`, for a client of the handshake era on a
+/// lease, whose requests the hub completes.
+pub(super) fn as_handshake(discovered: &str, name: &Name) -> Text {
+    let member = |path: &[&str]| json::get(discovered, path);
+    let nameless = format!(r#"{{"name":{},"version":""}}"#, json::quote(name));
+    let instructions = member(&["instructions"]).map(|text| format!(r#","instructions":{text}"#));
+    format!(
+        r#"{{"protocolVersion":"{}","capabilities":{},"serverInfo":{}{}}}"#,
+        Profile::LATEST_HANDSHAKE,
+        member(&["capabilities"]).unwrap_or("{}"),
+        member(&["_meta", "io.modelcontextprotocol/serverInfo"]).unwrap_or(&nameless),
+        instructions.unwrap_or_default(),
+    )
+    .into()
 }
 
 impl Hub {

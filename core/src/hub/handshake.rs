@@ -8,9 +8,10 @@ use alloc::vec::Vec;
 use core::mem::replace;
 
 use super::eras::TIME_TO_DISCOVER;
+use super::eras::as_handshake;
 use super::{Command, Hub, Sharing, Sleeper};
 use crate::message::{Answer, Message, RawId, Text, json};
-use crate::{CallError, ClientId, EntryId, Key, KeyId, LeaseId, Profile, Roots, Time};
+use crate::{CallError, ClientId, EntryId, Era, Key, KeyId, LeaseId, Profile, Roots, Time};
 
 /// The limit on `initialize` params, which are kept for as long as the session is open.
 const MAX_PARAMS: usize = 1 << 20;
@@ -172,13 +173,17 @@ impl Hub {
                 .as_ref()
                 .and_then(|relay| relay.greeting.as_ref());
             let known = known.or_else(|| self.upstreams[&client.latest_entry()?].router.greeting());
+            let known = known.map(|known| match self.era(id) {
+                Era::Handshake => known.clone(),
+                Era::Stateless => as_handshake(known, &self.keys.get(client.key).name),
+            });
             let again = Answer::Failed(CallError::InvalidRequest(
                 "the session has already sent initialize",
             ));
             return self.conclude(
                 id,
                 request.id(),
-                Some(known.cloned().map_or(again, Answer::Result)),
+                Some(known.map_or(again, Answer::Result)),
                 out,
             );
         }
