@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::home::Home;
+use crate::platform::files;
 
 const VERSION: u32 = 1;
 
@@ -30,7 +31,7 @@ pub fn load(home: &Home) -> BTreeSet<String> {
 
 /// Replaces the stored names in one step, in a file for its owner alone.
 pub fn store(home: &Home, servers: &BTreeSet<String>) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(home.path())?;
+    let mut file = tempfile::Builder::new().make_in(home.path(), files::create_private)?;
     file.write_all(&serde_json::to_vec(&Stored {
         version: VERSION,
         servers,
@@ -41,8 +42,6 @@ pub fn store(home: &Home, servers: &BTreeSet<String>) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::MetadataExt;
-
     use super::*;
 
     #[test]
@@ -53,7 +52,7 @@ mod tests {
         let names = BTreeSet::from(["a::b".to_owned(), "é\"".to_owned()]);
         store(&home, &names).unwrap();
         assert_eq!(load(&home), names);
-        assert_eq!(home.askers_file().metadata().unwrap().mode() & 0o077, 0);
+        assert!(files::is_private(&home.askers_file()).unwrap());
         for text in ["{", r#"{"version":2,"servers":["a"]}"#] {
             std::fs::write(home.askers_file(), text).unwrap();
             assert!(load(&home).is_empty());

@@ -1,18 +1,15 @@
 //! Reaches the daemon, and starts one if there is none.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
+use std::io::{self, BufRead, BufReader, Write};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use mcpool_driver::process::{Recipe, THIS_PROGRAM, detach};
+use mcpool_driver::process::{Recipe, THIS_PROGRAM};
 
 use crate::control::{self, Envelope, Request, Response, VERSION};
-use crate::daemon::lock;
 use crate::home::Home;
+use crate::platform::{Socket, System, lock, process};
 use crate::{sandbox, settings};
 
 /// Long enough for a daemon that is on its way out to finish its drain.
@@ -31,26 +28,28 @@ pub fn ask(
     home: &Home,
     request: &Request,
     if_absent: IfAbsent,
-) -> Result<Option<(Response, UnixStream)>> {
+) -> Result<Option<(Response, Socket)>> {
     let deadline = Instant::now() + PATIENCE;
     let mut pause = Duration::from_millis(1);
     while Instant::now() < deadline {
-        match home.connect() {
-            Ok(socket) => match sandbox::check_peer(&socket) {
+        match Socket::connect(home.path()) {
+            Ok(mut socket) => match sandbox::check_peer(&socket) {
                 // It has exited since, so there is nothing left to compare with.
-                Err(sandbox::Mismatch::Unknown(_)) if is_hung_up(&socket) => {}
+                Err(sandbox::Mismatch::Unknown(_)) if socket.is_hung_up() => {}
                 checked => {
                     checked?;
-                    if let Some(response) = exchange(&socket, request)? {
+                    if let Some(response) = exchange(&mut socket, request)? {
                         return Ok(Some((response, socket)));
                     }
                 }
             },
-            Err(error) if is_absent(&error) => match (lock::nudge_holder(home)?, if_absent) {
-                (true, _) => {}
-                (false, IfAbsent::GiveUp) => return Ok(None),
-                (false, IfAbsent::Start) => start(home)?,
-            },
+            Err(error) if is_absent(&error) => {
+                match (lock::nudge_holder(home.path())?, if_absent) {
+                    (true, _) => {}
+                    (false, IfAbsent::GiveUp) => return Ok(None),
+                    (false, IfAbsent::Start) => start(home)?,
+                }
+            }
             Err(error) => {
                 return Err(error).context(format!(
                     "cannot connect to {}",
@@ -74,19 +73,11 @@ fn is_absent(error: &io::Error) -> bool {
     )
 }
 
-fn is_hung_up(socket: &UnixStream) -> bool {
-    let flags = rustix::net::RecvFlags::PEEK | rustix::net::RecvFlags::DONTWAIT;
-    matches!(
-        rustix::net::recv(socket, &mut [0], flags),
-        Ok((0, _)) | Err(rustix::io::Errno::CONNRESET)
-    )
-}
-
 /// `None` means that the daemon is going or has gone, and did nothing with the request.
-pub fn exchange(mut socket: &UnixStream, request: &Request) -> Result<Option<Response>> {
+pub fn exchange(socket: &mut Socket, request: &Request) -> Result<Option<Response>> {
     // A restart takes as long as its server does.
     let patience = (!matches!(request, Request::Restart { .. })).then_some(PATIENCE);
-    socket.set_read_timeout(patience)?;
+    socket.set_patience(patience)?;
     // A daemon that refuses may close before it has read everything, and has still said why.
     let _ = socket.write_all(&control::line(&Envelope {
         version: VERSION,
@@ -116,14 +107,14 @@ pub fn exchange(mut socket: &UnixStream, request: &Request) -> Result<Option<Res
 /// but the first find one.
 fn start(home: &Home) -> Result<()> {
     home.create()?;
-    let turn = File::open(home.path())?;
-    turn.lock()?;
-    if lock::nudge_holder(home)? {
+    let _turn = lock::await_turn(home.path())?;
+    if lock::nudge_holder(home.path())? {
         return Ok(());
     }
     // Nothing else of this session's may outlive it in the daemon.
-    let kept =
-        settings::variables().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+    let needed = System::HERE.daemon_variables().iter().copied();
+    let kept = (settings::variables().chain(needed))
+        .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
     let recipe = Recipe {
         program: THIS_PROGRAM.into(),
         args: vec!["daemon".into()],
@@ -134,11 +125,8 @@ fn start(home: &Home) -> Result<()> {
         umask: None,
     };
     // The daemon closes its stderr when it is ready, and before that writes only its last words.
-    let (mut reader, writer) = io::pipe()?;
-    detach(&recipe, [None, None, Some(writer.as_fd())]).context("cannot start the daemon")?;
-    drop(writer);
-    let mut last_words = String::new();
-    reader.read_to_string(&mut last_words)?;
+    let stderr = process::start_detached(&recipe).context("cannot start the daemon")?;
+    let last_words = io::read_to_string(stderr)?;
     if !last_words.is_empty() {
         bail!(
             "the daemon did not start: {}",

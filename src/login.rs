@@ -13,16 +13,12 @@ use smol::future::FutureExt;
 use crate::cli::Run;
 use crate::clients;
 use crate::home::Home;
+use crate::platform::System;
 use crate::remote::{Address, network_variables, tokens};
 use crate::sharing::Surroundings;
 use crate::terminal::{self, printable};
 
 const PATIENCE: Duration = Duration::from_secs(600);
-const OPENER: &str = if cfg!(target_os = "macos") {
-    "open"
-} else {
-    "xdg-open"
-};
 
 #[derive(Args)]
 pub struct Login {
@@ -101,7 +97,9 @@ fn request(options: &Login, store: &TokenStore) -> Result<LoginRequest> {
 /// The address has been printed, so a machine with no browser loses nothing.
 fn open_browser(url: &str) {
     let browser = std::env::var_os("BROWSER").filter(|browser| !browser.is_empty());
-    let mut command = Command::new(browser.unwrap_or(OPENER.into()));
-    command.arg(url).stdin(Stdio::null());
+    let (opener, args) = System::HERE.opener();
+    let (program, args) = browser.map_or((opener.into(), args), |browser| (browser, &[]));
+    let mut command = Command::new(program);
+    command.args(args).arg(url).stdin(Stdio::null());
     let _ = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
 }

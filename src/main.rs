@@ -13,6 +13,7 @@ mod home;
 mod install;
 mod login;
 mod logs;
+mod platform;
 mod remote;
 mod sandbox;
 mod serve;

@@ -1,7 +1,6 @@
 //! Remote servers on the command line: `mcpool run --url`.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -111,7 +110,7 @@ impl Address {
 /// Asks for the remote `server`, as a session in `surroundings` would reach it.
 pub fn hello(server: &ServerConfig, run: &Run, surroundings: &Surroundings) -> Result<Hello> {
     let mut here = surroundings.clone();
-    here.env.retain(|name, _| !listed(&run.drop_env, name));
+    here.env.retain(|name| !listed(&run.drop_env, name));
     let own = server.env.iter();
     (here.env).extend(own.map(|(name, value)| (name.into(), value.into())));
     let mut launch = server.split().0;
@@ -139,14 +138,18 @@ pub fn network_variables(surroundings: &Surroundings) -> Vec<(OsBytes, OsBytes)>
     };
     let set = (surroundings.env.iter()).filter(|(_, value)| !value.is_empty());
     set.filter_map(|(name, value)| {
-        let value = match name.to_str()? {
-            name if PROXY_VARIABLES.contains(&name) => value.clone(),
-            name if CERTIFICATE_VARIABLES.contains(&name) => {
-                absolute(value).unwrap_or_else(|| value.clone())
-            }
-            _ => return None,
+        let value = if listed(&PROXY_VARIABLES, name) {
+            value.clone()
+        } else if listed(&CERTIFICATE_VARIABLES, name) {
+            absolute(value).unwrap_or_else(|| value.clone())
+        } else {
+            return None;
         };
-        Some((OsBytes(name.as_bytes().into()), OsBytes(value.into_vec())))
+        let name = surroundings.env.system().usual_spelling(name);
+        Some((
+            OsBytes(name.into_encoded_bytes()),
+            OsBytes(value.into_encoded_bytes()),
+        ))
     })
     .collect()
 }

@@ -7,6 +7,8 @@ use std::iter::Sum;
 use mcpool_driver::process::{Memory, ProcessTable};
 use serde::{Deserialize, Serialize};
 
+use crate::platform::process::HAS_KEEPERS;
+
 /// What some processes use together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,7 +41,8 @@ impl Sum for Usage {
     }
 }
 
-/// A daemon's descendants. Its children are keepers, and all below a keeper is one server's.
+/// A daemon's descendants. Each child is a keeper, with all of one server's processes below it, or
+/// on a system with no keepers is the server itself.
 pub struct Family {
     keeper_of: HashMap<u32, u32>,
     kept: HashMap<u32, Vec<u32>>,
@@ -52,7 +55,8 @@ impl Family {
         for process in ProcessTable::read()?.tree(daemon) {
             if process.ppid == daemon {
                 keeper_of.insert(process.pid, process.pid);
-                kept.entry(process.pid).or_default();
+                let tree = kept.entry(process.pid).or_default();
+                tree.extend((!HAS_KEEPERS).then_some(process.pid));
             } else if let Some(&keeper) = keeper_of.get(&process.ppid) {
                 keeper_of.insert(process.pid, keeper);
                 kept.entry(keeper).or_default().push(process.pid);
@@ -63,7 +67,7 @@ impl Family {
 
     /// The keepers' process ids.
     pub fn keepers(&self) -> Vec<u32> {
-        self.kept.keys().copied().collect()
+        self.kept.keys().copied().filter(|_| HAS_KEEPERS).collect()
     }
 
     /// What a server and all that it has started use, unless they have gone.

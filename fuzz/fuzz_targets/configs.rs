@@ -13,6 +13,15 @@ pub mod reader;
 mod sharing;
 #[path = "../../src/terminal.rs"]
 mod terminal;
+#[path = "../../src/platform"]
+mod platform {
+    mod facts;
+    #[path = "unix/files.rs"]
+    pub mod files;
+    mod system;
+
+    pub use self::{facts::*, system::System};
+}
 mod clients {
     pub use crate::reader;
 }

@@ -1,6 +1,6 @@
 //! Turns a configured server into what the pool is asked for.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use mcpool_core::Transport;
 use super::{Entry, Source, own_file, wrapped};
 use crate::cli::Run;
 use crate::control::Hello;
+use crate::platform::files::real_path;
 use crate::sharing::{Environment, Surroundings, listed};
 use crate::{remote, shim};
 
@@ -32,7 +33,7 @@ const ENDLESS: &str = "its command leads back to `mcpool run`; give the server's
 /// `options` are those of `mcpool run`, and go before the entry's own.
 pub fn hello(entry: &Entry, options: &Run, surroundings: &Surroundings) -> Result<Hello> {
     let mut here = surroundings.clone();
-    let depth = here.env.get(OsStr::new(DEPTH));
+    let depth = here.env.get(DEPTH);
     let depth = depth.and_then(|depth| depth.to_str()?.parse().ok());
     let depth: usize = depth.unwrap_or(0);
     ensure!(
@@ -98,7 +99,7 @@ fn follow(
         .extend(pairs.map(|(name, value)| (name.into(), value.into())));
     passed.extend(server.env.keys().cloned());
     if let Some(cwd) = &server.cwd {
-        let real = Path::new(cwd).canonicalize();
+        let real = real_path(cwd.as_ref());
         here.cwd = real.with_context(|| format!("its `cwd`, {cwd}, cannot be used"))?;
         // A global server runs in the home only for want of a folder of its own.
         here.home = here.cwd.clone();
@@ -141,10 +142,14 @@ fn texts(words: &[OsString]) -> Vec<String> {
 }
 
 fn short_environment(mut env: Environment, passed: &[String], kept: &[String]) -> Environment {
-    env.retain(|name, _| {
+    let system = env.system();
+    env.retain(|name| {
         name == DEPTH
-            || passed.iter().any(|passed| name == passed.as_str())
+            || passed
+                .iter()
+                .any(|passed| system.same_name(name.as_encoded_bytes(), passed.as_bytes()))
             || listed(BASE_ENVIRONMENT, name)
+            || listed(system.base_variables(), name)
             || listed(kept, name)
     });
     env

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use clap::Parser;
 
+use super::same_file;
 use crate::cli::{Cli, Command, Run};
 
 /// What `words` ask of `mcpool run`, or `None` if they start something else.
@@ -24,9 +25,8 @@ fn is_wrapped(words: &[String]) -> bool {
         return false;
     };
     let name = program.rsplit(['/', '\\']).next();
-    let is_this_program = || {
-        let real = Path::new(program).canonicalize();
-        real.is_ok_and(|real| std::env::current_exe().is_ok_and(|this| this == real))
-    };
-    subcommand == "run" && (matches!(name, Some("mcpool" | "mcpool.exe")) || is_this_program())
+    let is_named_so = |name: &str| name == "mcpool" || name.eq_ignore_ascii_case("mcpool.exe");
+    let is_this_program =
+        || std::env::current_exe().is_ok_and(|this| same_file(Path::new(program), &this));
+    subcommand == "run" && (name.is_some_and(is_named_so) || is_this_program())
 }

@@ -2,19 +2,18 @@
 //! before it was parked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use mcpool_core::Name;
 use mcpool_core::pool::Snapshot;
 use mcpool_driver::engine::{Parking, WeakEngine};
-use nix::sys::socket::{getsockopt, sockopt};
 use smol::Timer;
 use smol::channel::Receiver;
 use smol::future::FutureExt;
 
 use crate::control::Notes;
+use crate::platform::Socket;
 use crate::usage::{Family, Usage};
 
 /// Reading a process's memory can block on that process, and must not hold up its close for long.
@@ -65,11 +64,10 @@ impl Ledger {
         self.pages.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn peer(&self, socket: &UnixStream) -> Peer<'_> {
-        let credentials = getsockopt(socket, sockopt::PeerCredentials).ok();
+    pub(super) fn peer(&self, socket: &Socket) -> Peer<'_> {
         Peer {
             ledger: self,
-            pid: credentials.and_then(|peer| peer.pid().try_into().ok()),
+            pid: socket.peer_pid(),
             is_shim: false,
         }
     }

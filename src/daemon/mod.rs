@@ -2,12 +2,10 @@
 
 mod engine;
 mod ledger;
-pub mod lock;
 mod service;
 mod session;
 
-use std::fs::{self, File};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::fs;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,10 +14,11 @@ use async_signal::{Signal, Signals};
 use mcpool_driver::process::raise_descriptor_limit;
 use smol::future::FutureExt;
 use smol::stream::StreamExt;
-use smol::{Async, Executor, Timer};
+use smol::{Executor, Timer};
 
 use self::service::{Service, Wish};
 use crate::home::Home;
+use crate::platform::{Listener, Socket, lock, process};
 use crate::settings::Settings;
 
 pub use engine::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine};
@@ -31,15 +30,14 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Runs the daemon. It returns at once if another one has the home.
 pub fn run() -> Result<()> {
-    // Started through /proc/self/exe, it would otherwise be called "exe".
-    let _ = rustix::thread::set_name(c"mcpool");
+    process::name_this_process();
     let home = Home::locate()?;
     home.create()?;
     let settings = Settings::load(&home)?;
     // Before the lock is taken, since its holder may be signalled at once.
-    let signals = Signals::new([Signal::Hup, Signal::Int, Signal::Term])?;
-    let lock =
-        lock::take(&home).with_context(|| format!("cannot lock {}", home.lock_file().display()))?;
+    let signals = process::signals(&[Signal::Hup, Signal::Int, Signal::Term])?;
+    let lock = lock::take(home.path())
+        .with_context(|| format!("cannot lock {}", home.path().join(lock::FILE).display()))?;
     let Some(_lock) = lock else {
         return Ok(());
     };
@@ -55,15 +53,15 @@ pub fn run() -> Result<()> {
         env!("CARGO_PKG_VERSION"),
         std::process::id()
     ));
-    rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
+    process::close_stderr()?;
     smol::block_on(executor.run(serve(&service, &home, listener, signals)));
     service.log("daemon stopped");
     Ok(())
 }
 
 /// A pool inside this process, for a session that has filters to enforce and no daemon to use.
-pub fn embed(settings: Settings) -> Result<UnixStream> {
-    let (ours, theirs) = UnixStream::pair()?;
+pub fn embed(settings: Settings) -> Result<Socket> {
+    let (ours, theirs) = Socket::pair()?;
     std::thread::Builder::new().spawn(move || {
         let executor = Arc::new(Executor::new());
         let service = Service::new(&executor, settings, None);
@@ -72,17 +70,12 @@ pub fn embed(settings: Settings) -> Result<UnixStream> {
     Ok(ours)
 }
 
-fn listen(home: &Home) -> Result<Async<UnixListener>> {
-    let listener = home.bind().and_then(Async::new);
+fn listen(home: &Home) -> Result<Listener> {
+    let listener = Listener::bind(home.path());
     listener.with_context(|| format!("cannot listen on {}", home.socket_file().display()))
 }
 
-async fn serve(
-    service: &Arc<Service>,
-    home: &Home,
-    listener: Async<UnixListener>,
-    mut signals: Signals,
-) {
+async fn serve(service: &Arc<Service>, home: &Home, listener: Listener, mut signals: Signals) {
     let mut _accepting = service.executor.spawn(accept(service.clone(), listener));
     let mut last_used = Instant::now();
     loop {
@@ -119,11 +112,11 @@ async fn serve(
     service.shut_down().await;
 }
 
-async fn accept(service: Arc<Service>, listener: Async<UnixListener>) {
+async fn accept(service: Arc<Service>, mut listener: Listener) {
     let mut is_failing = false;
     loop {
-        match listener.read_with(UnixListener::accept).await {
-            Ok((socket, _)) => {
+        match listener.accept().await {
+            Ok(socket) => {
                 is_failing = false;
                 service
                     .executor

@@ -1,7 +1,6 @@
 //! The daemon's pool, and the requests that a new connection may make of it.
 
 use std::ops::ControlFlow;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -19,6 +18,7 @@ use super::ledger::Ledger;
 use super::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine, session};
 use crate::control::{self, Daemon, Envelope, Request, Response, Status, VERSION};
 use crate::home::Home;
+use crate::platform::Socket;
 use crate::sandbox;
 use crate::settings::Settings;
 
@@ -118,7 +118,7 @@ impl Service {
     }
 
     /// Serves one connection to its end.
-    pub(super) async fn serve(self: Arc<Self>, socket: UnixStream) {
+    pub(super) async fn serve(self: Arc<Self>, socket: Socket) {
         self.connections.fetch_add(1, Ordering::Relaxed);
         let is_trusted = match self.settings.allow_confined {
             true => sandbox::check_peer(&socket),
@@ -126,7 +126,7 @@ impl Service {
         };
         let peer = self.ledger.peer(&socket);
         let mut afterwards = Wish::Recheck;
-        match self.engine.runtime().adopt(socket.into()) {
+        match socket.into_stream(&**self.engine.runtime()) {
             Ok(stream) => {
                 let served = async {
                     is_trusted?;

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use async_signal::{Signal, Signals};
+use async_signal::Signal;
 use mcpool_driver::process::{ProcessTable, proportional_memory};
 use serde_json::Value;
 use smol::future::FutureExt;
@@ -19,6 +19,7 @@ use smol::stream::StreamExt;
 
 use crate::console::Progress;
 use crate::home::Home;
+use crate::platform::{files, process};
 use crate::sharing::{self, PlanError, Request, Surroundings};
 use crate::terminal::printable;
 use report::{Measurement, Report};
@@ -81,10 +82,10 @@ pub fn run(command: Vec<OsString>, sessions: usize) -> Result<(), DemoError> {
     let name = if built_in { "demo".into() } else { plan.name };
 
     // Before anything is made that a signal would leave behind.
-    let mut signals = Signals::new([Signal::Int, Signal::Term, Signal::Hup])?;
+    let mut signals = process::signals(&[Signal::Int, Signal::Term, Signal::Hup])?;
     let scratch = tempfile::Builder::new().prefix("mcpool-demo-").tempdir()?;
     let home = Home::at(std::path::absolute(scratch.path())?.join("home"));
-    crate::home::create_private_dir(home.path())?;
+    files::create_private_dir(home.path())?;
     if crate::sandbox::confinement().is_some() {
         // This daemon starts inside the same confinement as its only shims.
         std::fs::write(home.config_file(), "allow_confined = true\n")?;
@@ -92,6 +93,7 @@ pub fn run(command: Vec<OsString>, sessions: usize) -> Result<(), DemoError> {
     let mut demo = Demo {
         mcpool,
         home,
+        program: plan.program,
         command: request.command,
         open: Vec::new(),
     };
@@ -122,6 +124,8 @@ pub fn run(command: Vec<OsString>, sessions: usize) -> Result<(), DemoError> {
 struct Demo {
     mcpool: PathBuf,
     home: Home,
+    /// As it was found: on Windows, `npx` alone would not start `npx.cmd`.
+    program: PathBuf,
     command: Vec<OsString>,
     open: Vec<Session>,
 }
@@ -164,7 +168,7 @@ impl Demo {
             let mut command = if pooled {
                 self.mcpool()
             } else {
-                Command::new(&self.command[0])
+                Command::new(&self.program)
             };
             if pooled {
                 command.args(["run", "--"]).arg(&self.command[0]);

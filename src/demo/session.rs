@@ -1,21 +1,20 @@
 //! A small MCP client: one session, as far as its tool list.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::time::{Duration, Instant};
 
 use mcpool_core::{Launch, OsBytes, Secrets};
 use mcpool_driver::process::{ProcessInfo, ProcessTable};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use smol::Timer;
 use smol::future::FutureExt;
 use smol::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use smol::process::{Child, ChildStdout, Command, Stdio};
+use tempfile::NamedTempFile;
 
 use super::server::{PROTOCOL_VERSION, method_not_found};
+use crate::platform::process::{kill, terminate};
 use crate::terminal::printable;
 
 /// As long as the pool gives a start: it may include an install.
@@ -29,7 +28,7 @@ pub(super) struct Session {
     child: Child,
     stdout: BufReader<ChildStdout>,
     /// A file, so that a talkative server never blocks.
-    stderr: File,
+    stderr: NamedTempFile,
     secrets: Secrets,
     spawned: Instant,
     last_id: u64,
@@ -45,11 +44,11 @@ impl Session {
                 .collect(),
             ..Launch::default()
         };
-        let stderr = tempfile::tempfile()?;
+        let stderr = NamedTempFile::new()?;
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(stderr.try_clone()?);
+            .stderr(stderr.as_file().try_clone()?);
         let spawned = Instant::now();
         let mut child = command.kill_on_drop(true).spawn()?;
         let stdout = BufReader::new(child.stdout.take().expect("stdout is piped"));
@@ -167,12 +166,8 @@ impl Session {
 
     /// The end of stderr, to append to a message. Empty if there is none.
     pub(super) fn last_words(&self) -> String {
-        let length = self.stderr.metadata().map_or(0, |file| file.len());
-        let mut tail = vec![0; STDERR_TAIL_BYTES as usize];
-        let read = self
-            .stderr
-            .read_at(&mut tail, length.saturating_sub(STDERR_TAIL_BYTES));
-        let tail = String::from_utf8_lossy(&tail[..read.unwrap_or(0)]);
+        let tail = self.stderr_tail().unwrap_or_default();
+        let tail = String::from_utf8_lossy(&tail);
         let tail = self.secrets.redact(&tail);
         let lines = tail
             .trim()
@@ -182,6 +177,16 @@ impl Session {
             lines if lines.is_empty() => lines,
             lines => format!(". Its stderr ends with:{lines}"),
         }
+    }
+
+    fn stderr_tail(&self) -> io::Result<Vec<u8>> {
+        // Opened anew, so that seeking does not move the place where the server writes.
+        let mut file = self.stderr.reopen()?;
+        let length = file.metadata()?.len();
+        file.seek(SeekFrom::Start(length.saturating_sub(STDERR_TAIL_BYTES)))?;
+        let mut tail = Vec::new();
+        file.take(STDERR_TAIL_BYTES).read_to_end(&mut tail)?;
+        Ok(tail)
     }
 }
 
@@ -199,7 +204,7 @@ pub(super) async fn close_all(sessions: &mut Vec<Session>) {
     }
     // Unlike the sessions, the snapshot cannot be taken again once parents have gone.
     let trees = Trees(trees);
-    for signal in [Signal::TERM, Signal::KILL] {
+    for signal in [terminate, kill] {
         let deadline = Instant::now() + GRACE;
         for session in sessions.iter_mut() {
             session.wait(deadline).await;
@@ -216,13 +221,12 @@ pub(super) async fn close_all(sessions: &mut Vec<Session>) {
 struct Trees(Vec<ProcessInfo>);
 
 impl Trees {
-    fn signal(&self, signal: Signal) {
+    fn signal(&self, signal: fn(u32)) {
         for process in &self.0 {
             if let Ok(Some(now)) = ProcessInfo::read(process.pid)
                 && now.start_time == process.start_time
-                && let Some(pid) = Pid::from_raw(process.pid.cast_signed())
             {
-                let _ = kill_process(pid, signal);
+                signal(process.pid);
             }
         }
     }
@@ -230,11 +234,11 @@ impl Trees {
 
 impl Drop for Trees {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
+        self.signal(kill);
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 

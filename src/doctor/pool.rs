@@ -1,7 +1,6 @@
 //! Checks the pool's home, its settings and its daemon.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use mcpool_core::pool::DisabledReason;
@@ -10,6 +9,7 @@ use super::{Findings, Topic};
 use crate::control::{Daemon, Request, Response, Status};
 use crate::dial::{self, IfAbsent};
 use crate::home::Home;
+use crate::platform::{System, files, process};
 use crate::sandbox::{self, Mismatch};
 use crate::settings::{self, Settings};
 
@@ -45,9 +45,9 @@ fn check_home(home: &Home, findings: &mut Findings) -> bool {
     }
     let message = format!("no other user can change the pool's home, {path}");
     findings.ok(Topic::Home, message);
-    if fs::metadata(home.socket_file()).is_ok_and(|socket| socket.mode() & 0o077 != 0) {
+    if files::is_private(&home.socket_file()).is_ok_and(|private| !private) {
         let message = format!("{} is open to other users", home.socket_file().display());
-        findings.problem(Topic::Home, message, "run `chmod 600` on it");
+        findings.problem(Topic::Home, message, System::HERE.how_to_close_a_socket());
     }
     true
 }
@@ -118,7 +118,7 @@ fn check_release(Daemon { pid, version }: &Daemon, findings: &mut Findings) {
     if version != VERSION {
         let message = format!("{daemon} is version {version}, and this program is {VERSION}");
         findings.problem(Topic::Daemon, message, RENEW);
-    } else if fs::metadata(format!("/proc/{pid}/exe")).is_ok_and(|file| file.nlink() == 0) {
+    } else if process::runs_replaced_program(*pid) {
         let message = format!("{daemon} runs a program that has since been replaced or removed");
         findings.note(Topic::Daemon, message, RENEW);
     } else {

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::Hasher;
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use siphasher::sip::SipHasher13;
 
-use crate::home::{Home, create_private_dir};
+use crate::home::Home;
+use crate::platform::files::{self, create_private_dir};
 
 /// How many backups of one file are kept, beside the very first.
 const BACKUPS: usize = 9;
@@ -31,12 +31,7 @@ impl Draft {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        let mut options = File::options();
-        let file = options
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&path)?;
+        let file = files::create_private(&path)?;
         let mut draft = Self { file, path };
         draft.file.write_all(bytes)?;
         draft.file.sync_all()?;
@@ -44,8 +39,7 @@ impl Draft {
     }
 
     fn commit(self, target: &Path) -> io::Result<()> {
-        fs::rename(&self.path, target)?;
-        File::open(target.parent().unwrap_or(target))?.sync_all()
+        files::replace(&self.path, target)
     }
 }
 
@@ -63,20 +57,16 @@ pub(super) fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Whether the file may be replaced. A rename would succeed even on one that is read-only.
 pub(super) fn is_writable(path: &Path) -> bool {
-    let allowed = rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok();
-    allowed && (path.metadata()).is_ok_and(|file| file.is_file() && !file.permissions().readonly())
+    files::may_write(path)
+        && (path.metadata()).is_ok_and(|file| file.is_file() && !file.permissions().readonly())
 }
 
 /// Replaces the file that `path` leads to, with its mode and owner kept. Does nothing, and
 /// returns false, unless it still holds `old`.
 pub(super) fn replace(path: &Path, old: &str, new: &str) -> io::Result<bool> {
-    let target = path.canonicalize()?;
+    let target = files::real_path(path)?;
     let draft = Draft::write(&target, new.as_bytes())?;
-    let (theirs, ours) = (target.metadata()?, draft.file.metadata()?);
-    if (theirs.uid(), theirs.gid()) != (ours.uid(), ours.gid()) {
-        fchown(&draft.file, Some(theirs.uid()), Some(theirs.gid()))?;
-    }
-    draft.file.set_permissions(theirs.permissions())?;
+    files::copy_access(&target, &draft.file)?;
     // Clients take no lock, so this comes last, after all that is slow.
     let unchanged = fs::read(&target)? == old.as_bytes();
     if unchanged {

@@ -9,7 +9,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 
-use std::ffi::OsStr;
+use std::env::consts::EXE_SUFFIX;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,6 +19,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::cli::Installing;
 use crate::clients::{Source, discover, same_file};
 use crate::home::Home;
+use crate::platform::files::real_path;
 use crate::sharing::Surroundings;
 use crate::terminal::{complain, print, printable};
 use edit::Edit;
@@ -201,10 +202,11 @@ fn carry_out(planner: &Planner<'_>, agreed: &Plan, home: &Home) -> Result<()> {
 /// This program's path. A link on the PATH is preferred: a package manager keeps that through
 /// upgrades, and not the folder that it leads to.
 fn own_path(surroundings: &Surroundings) -> Result<String> {
-    let real = std::env::current_exe().context("cannot find this program's own path")?;
-    let search_path = surroundings.env.get(OsStr::new("PATH"));
+    let real = std::env::current_exe().and_then(|path| real_path(&path));
+    let real = real.context("cannot find this program's own path")?;
+    let search_path = surroundings.env.get("PATH");
     let folders = search_path.into_iter().flat_map(std::env::split_paths);
-    let mut links = folders.map(|folder| folder.join("mcpool"));
+    let mut links = folders.map(|folder| folder.join(format!("mcpool{EXE_SUFFIX}")));
     let link = links.find(|link| link.is_absolute() && same_file(link, &real));
     let path: PathBuf = link.unwrap_or(real);
     let text = path.to_str().filter(|text| !text.contains(['$', '{']));

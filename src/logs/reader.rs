@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Header, TIME_WIDTH, current_files, file_name, older};
 use crate::home::Home;
+use crate::platform::files::facts;
 use crate::terminal::printable;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
@@ -130,7 +130,7 @@ impl Reader {
 /// A position in one log.
 struct Tail {
     label: String,
-    /// Held open, so that its end can be read after it is rotated and its inode is not reused.
+    /// Held open, so that its end can be read after it is rotated and its id is not reused.
     file: Option<File>,
     unfinished: Vec<u8>,
 }
@@ -143,13 +143,13 @@ impl Tail {
             .into_iter()
             .chain(newest)
             .collect();
-        unread.dedup_by_key(|(inode, _)| *inode);
+        unread.dedup_by_key(|(id, _)| *id);
 
         let mut bytes = std::mem::take(&mut self.unfinished);
         if let Some(held) = &mut self.file {
             held.read_to_end(&mut bytes)?;
-            let held = held.metadata()?.ino();
-            if let Some(at) = unread.iter().position(|(inode, _)| *inode == held) {
+            let held = facts(held)?.id;
+            if let Some(at) = unread.iter().position(|(id, _)| *id == held) {
                 unread.drain(..=at);
             }
         }
@@ -166,9 +166,9 @@ impl Tail {
     }
 }
 
-fn open_if_present(path: &Path) -> io::Result<Option<(u64, File)>> {
+fn open_if_present(path: &Path) -> io::Result<Option<((u64, u64), File)>> {
     match File::open(path) {
-        Ok(file) => Ok(Some((file.metadata()?.ino(), file))),
+        Ok(file) => Ok(Some((facts(&file)?.id, file))),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }

@@ -1,5 +1,3 @@
-use std::os::unix::fs::MetadataExt;
-
 use super::reader::Reader;
 use super::writer::{MAX_FILE_BYTES, MAX_LOGS};
 use super::*;
@@ -60,7 +58,7 @@ fn any_name_gets_a_private_file_of_its_own() {
     assert!(
         files
             .iter()
-            .all(|file| file.metadata().unwrap().mode() & 0o077 == 0)
+            .all(|file| crate::platform::files::is_private(file).unwrap())
     );
 }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Header, VERSION, current_files, file_name, older};
-use crate::home::{Home, create_private_dir};
+use crate::home::Home;
+use crate::platform::files::{append_private, create_private_dir, facts};
 use crate::terminal::printable;
 
 /// A file is rotated before it would pass this size.
@@ -99,10 +99,10 @@ impl LogWriter {
         );
         log.bytes_this_second += lines.len() as u64;
 
-        let state = log.file.metadata()?;
-        if state.nlink() == 0 {
+        let state = facts(&log.file)?;
+        if state.is_deleted {
             log.file = open(&self.folder, &path, server)?;
-        } else if state.len() + lines.len() as u64 > MAX_FILE_BYTES {
+        } else if state.len + lines.len() as u64 > MAX_FILE_BYTES {
             // Renaming over a file makes ext4 write the data out first.
             let _ = fs::remove_file(older(&path));
             fs::rename(&path, older(&path))?;
@@ -141,11 +141,7 @@ fn open(folder: &Path, path: &Path, server: Option<&str>) -> io::Result<File> {
     if !path.exists() {
         make_room(folder);
     }
-    let mut file = File::options()
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(path)?;
+    let mut file = append_private(path)?;
     if file.metadata()?.len() == 0 {
         let header = Header {
             version: VERSION,

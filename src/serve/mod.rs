@@ -35,6 +35,7 @@ use self::watch::Watch;
 use crate::clients::Source;
 use crate::daemon::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine};
 use crate::home::Home;
+use crate::platform::process;
 use crate::terminal::complain;
 
 pub use options::Options;
@@ -72,7 +73,7 @@ pub fn run(options: Options) -> Result<()> {
     let token = (!options.no_auth)
         .then(|| Token::obtain(&home))
         .transpose()?;
-    let signals = Signals::new([Signal::Hup, Signal::Int, Signal::Term])?;
+    let signals = process::signals(&[Signal::Hup, Signal::Int, Signal::Term])?;
     let listener = TcpListener::bind(options.listen)
         .with_context(|| format!("cannot listen on {}", options.listen))?;
     rustix::net::listen(&listener, BACKLOG)?;

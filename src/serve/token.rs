@@ -1,8 +1,6 @@
 //! The bearer token: from `MCPOOL_TOKEN`, or else generated once and stored for its owner alone.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
 use crate::home::Home;
+use crate::platform::files;
 use crate::terminal::complain;
 
 const VARIABLE: &str = "MCPOOL_TOKEN";
@@ -74,7 +73,7 @@ fn create_unless_there(folder: &Path, path: &Path) -> Result<()> {
         version: VERSION,
         token: format!("{:032x}{:032x}", random(), random()),
     };
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let mut file = tempfile::Builder::new().make_in(folder, files::create_private)?;
     writeln!(file, "{}", serde_json::to_string(&stored)?)?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
@@ -86,13 +85,12 @@ fn create_unless_there(folder: &Path, path: &Path) -> Result<()> {
 }
 
 fn read(path: &Path) -> Result<Token> {
-    let file = File::open(path)?;
     ensure!(
-        file.metadata()?.mode() & 0o077 == 0,
+        files::is_private(path)?,
         "other users have access to it; delete it to get a new token"
     );
     // The parser's own message could quote the token.
-    match serde_json::from_str::<Stored>(&io::read_to_string(file)?) {
+    match serde_json::from_str::<Stored>(&std::fs::read_to_string(path)?) {
         Ok(stored) if stored.version == VERSION => Token::new(&stored.token),
         Ok(stored) if stored.version > VERSION => {
             bail!("a newer mcpool wrote it; upgrade, or set {VARIABLE}")

@@ -1,7 +1,6 @@
 //! Says when the config file has changed.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use smol::Timer;
 use smol::channel::{Receiver, bounded};
 
+use crate::platform::{FileFacts, files};
 use crate::terminal::complain;
 
 /// An editor saves in several steps, and the file is read when it has been still for this long.
@@ -21,10 +21,8 @@ pub struct Watch {
     watcher: RecommendedWatcher,
     watched: BTreeSet<PathBuf>,
     stirred: Receiver<()>,
-    seen: Stamp,
+    seen: Option<FileFacts>,
 }
-
-type Stamp = Option<(u64, u64, i64, i64)>;
 
 impl Watch {
     /// `path` is absolute.
@@ -61,7 +59,7 @@ impl Watch {
                 self.seen = now;
                 if let Err(error) = self.follow() {
                     complain(format_args!(
-                        "cannot watch the config, so send SIGHUP to reload it: {error}"
+                        "cannot watch the config, so a change needs SIGHUP or a restart: {error}"
                     ));
                 }
                 return;
@@ -89,7 +87,6 @@ impl Watch {
     }
 }
 
-fn stamp(path: &Path) -> Stamp {
-    let file = path.metadata().ok()?;
-    Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+fn stamp(path: &Path) -> Option<FileFacts> {
+    files::facts_at(path).ok()
 }

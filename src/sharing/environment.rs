@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::files::SearchPath;
 use super::{Environment, PlanError, Request, Scope};
+use crate::platform::System;
 
 /// Variables that differ between windows and mean nothing to a server. Patterns stay narrow:
 /// `CLAUDE_*` or `*_SESSION*` would match real credentials.
@@ -56,44 +57,66 @@ pub(super) fn for_server(
     validate("--keep-env", &request.keep_env)?;
     validate("--drop-env", &request.drop_env)?;
 
+    let system = session.system();
+    let is_shared = scope != Scope::Session;
     let mut env = session.clone();
-    if scope != Scope::Session {
-        env.insert("PWD".into(), cwd.into());
-        if let Some(path) = env.get_mut(OsStr::new("PATH"))
-            && let Some(resolved) = search_path.joined()
-        {
-            *path = resolved;
+    if is_shared {
+        match system {
+            System::Linux | System::MacOs => env.insert("PWD".into(), cwd.into()),
+            // Only a Unix shell's own spelling of the folder would be there.
+            System::Windows => env.remove("PWD"),
+        }
+        if let Some(resolved) = env.get("PATH").and_then(|_| search_path.joined()) {
+            env.insert("PATH".into(), resolved);
         }
     }
-    env.retain(|name, _| {
-        let unwanted = listed(&request.drop_env, name)
-            || (scope != Scope::Session && listed(NOISE, name))
-            || (scope == Scope::Global && listed(PROJECT, name));
-        !unwanted || listed(&request.keep_env, name)
-    });
-    Ok(env)
+    let mut for_server = Environment::on(system);
+    for (name, value) in env.iter() {
+        let unwanted = listed_on(system, &request.drop_env, name)
+            || (is_shared && differs_by_window(system, name))
+            || (scope == Scope::Global && listed_on(system, PROJECT, name));
+        if listed_on(system, &request.keep_env, name) || (!unwanted && !is_shared) {
+            for_server.insert(name.clone(), value.clone());
+        } else if !unwanted {
+            // On Windows one client passes `Path`, and another `PATH`.
+            for_server.insert(system.usual_spelling(name), value.clone());
+        }
+    }
+    Ok(for_server)
 }
 
 /// Whether `word` refers to a variable that the global scope drops or changes.
 pub(super) fn mentions_project_variable(word: &str) -> bool {
-    word.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-        .any(|name| name.eq_ignore_ascii_case("PWD") || listed(PROJECT, name.as_ref()))
+    word.to_ascii_uppercase().contains("%CD%")
+        || word
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .any(|name| name.eq_ignore_ascii_case("PWD") || listed(PROJECT, name.as_ref()))
 }
 
 /// Whether a variable differs between windows and means nothing to a server. `PWD` only repeats
 /// the working directory.
 pub fn is_noise(name: &OsStr) -> bool {
-    name == "PWD" || listed(NOISE, name)
+    name == "PWD" || differs_by_window(System::HERE, name)
+}
+
+fn differs_by_window(system: System, name: &OsStr) -> bool {
+    listed_on(system, NOISE, name) || listed_on(system, system.noise(), name)
 }
 
 /// Whether a variable is among `patterns`. A trailing `*` matches any ending.
 pub fn listed(patterns: &[impl AsRef<str>], name: &OsStr) -> bool {
+    listed_on(System::HERE, patterns, name)
+}
+
+fn listed_on(system: System, patterns: &[impl AsRef<str>], name: &OsStr) -> bool {
     let name = name.as_encoded_bytes();
     patterns.iter().any(|pattern| {
         let pattern = pattern.as_ref().as_bytes();
         match pattern.strip_suffix(b"*") {
-            Some(prefix) => name.starts_with(prefix),
-            None => name == pattern,
+            Some(prefix) => {
+                (name.get(..prefix.len())).is_some_and(|start| system.same_name(start, prefix))
+            }
+            None => system.same_name(name, pattern),
         }
     })
 }

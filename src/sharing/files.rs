@@ -1,61 +1,76 @@
 //! The files that a start depends on: the executable, scripts, and what the cwd holds.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-
-use rustix::fs::Access;
+use std::path::{Path, PathBuf, is_separator};
+use std::time::UNIX_EPOCH;
 
 use super::launch::{Launch, Target, has_script_extension, split_option};
-use super::{PlanError, environment};
+use super::{Environment, PlanError, environment};
+use crate::platform::System;
+use crate::platform::files::{facts_at, may_execute, real_path};
 use crate::terminal::printable;
-
-/// What `execvp` searches when there is no `PATH`.
-const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
 /// Files in the cwd that servers and their launchers read unasked.
 const LOCAL_SETTINGS: &[&str] = &[".env", ".npmrc", "uv.toml"];
 
 /// A session's `PATH`, with its directories made absolute and their symlinks resolved.
-pub(super) struct SearchPath(Vec<PathBuf>);
+pub(super) struct SearchPath {
+    pub system: System,
+    directories: Vec<PathBuf>,
+    /// The value of `PATHEXT`.
+    extensions: Option<OsString>,
+}
 
 impl SearchPath {
-    pub(super) fn new(path: Option<&OsString>, cwd: &Path) -> Self {
-        let path = path.map_or(OsStr::new(DEFAULT_PATH), OsString::as_os_str);
+    pub(super) fn new(env: &Environment, cwd: &Path) -> Self {
+        let system = env.system();
+        let path = (env.get("PATH")).map_or(system.default_path().as_ref(), OsString::as_os_str);
+        // An empty entry means the cwd on Unix. On Windows it is common, and means nothing.
+        let counts = |entry: &PathBuf| system != System::Windows || !entry.as_os_str().is_empty();
         let mut directories = Vec::new();
-        for directory in std::env::split_paths(path) {
+        for directory in std::env::split_paths(path).filter(counts) {
             let directory = resolved(cwd.join(directory));
             if !directories.contains(&directory) {
                 directories.push(directory);
             }
         }
-        Self(directories)
+        Self {
+            system,
+            directories,
+            extensions: env.get("PATHEXT").cloned(),
+        }
     }
 
     /// As a variable's value, unless a resolved directory has the separator in its name.
     pub(super) fn joined(&self) -> Option<OsString> {
-        std::env::join_paths(&self.0).ok()
+        std::env::join_paths(&self.directories).ok()
     }
 
     /// Finds `program` as a shell would. The file's own symlink stays: a virtual environment's
     /// `python` and multi-call binaries go by the path that they were started with.
     pub(super) fn find(&self, program: &OsStr, cwd: &Path) -> Result<PathBuf, PlanError> {
-        let is_path = program.as_bytes().contains(&b'/');
+        let is_path = has_separator(program);
         let direct = is_path.then(|| anchored(program.as_ref(), cwd));
-        let searched = self.0.iter().filter(|_| !is_path).map(|d| d.join(program));
+        let searched = self
+            .directories
+            .iter()
+            .filter(|_| !is_path)
+            .map(|d| d.join(program));
         let mut unusable = None;
-        for candidate in direct.into_iter().chain(searched) {
-            if !candidate.is_file() {
-                continue;
+        for path in direct.into_iter().chain(searched) {
+            let files = (self.system).program_files(path.clone(), self.extensions.as_deref());
+            if let Some(file) = (files.into_iter()).find(|file| file.is_file() && may_execute(file))
+            {
+                return Ok(file);
             }
-            if rustix::fs::access(&candidate, Access::EXEC_OK).is_ok() {
-                return Ok(candidate);
-            }
-            unusable.get_or_insert(candidate);
+            unusable = unusable.or_else(|| path.is_file().then_some(path));
         }
         Err(unusable.map_or_else(|| not_found(program, is_path), PlanError::NotExecutable))
     }
+}
+
+fn has_separator(word: &OsStr) -> bool {
+    (word.as_encoded_bytes().iter()).any(|&byte| is_separator(byte.into()))
 }
 
 fn not_found(program: &OsStr, is_path: bool) -> PlanError {
@@ -77,7 +92,7 @@ fn not_found(program: &OsStr, is_path: bool) -> PlanError {
 }
 
 fn resolved(directory: PathBuf) -> PathBuf {
-    directory.canonicalize().unwrap_or(directory)
+    real_path(&directory).unwrap_or(directory)
 }
 
 /// `path` made absolute, with symlinks resolved in all but its last part.
@@ -121,23 +136,22 @@ pub(super) fn stamps(program: &Path, launch: &Launch, cwd: &Path) -> Vec<(String
         (!versions.is_empty()).then(|| (label.to_owned(), versions.join(" ")))
     })
     // A folder that was removed and made again has its old path, and a process in it sees nothing.
-    .chain(cwd.metadata().map(|folder| {
+    .chain(facts_at(cwd).map(|folder| {
         (
             "folder".to_owned(),
-            format!("{}:{}", folder.dev(), folder.ino()),
+            format!("{}:{}", folder.id.0, folder.id.1),
         )
     }))
     .collect()
 }
 
-fn version(file: &Path) -> Option<String> {
-    let file = file.metadata().ok().filter(|file| file.is_file())?;
-    let (seconds, nanos) = (file.mtime(), file.mtime_nsec());
-    Some(format!(
-        "{seconds}.{nanos:09}:{}:{}",
-        file.size(),
-        file.ino()
-    ))
+fn version(path: &Path) -> Option<String> {
+    let file = path.metadata().ok().filter(|file| file.is_file())?;
+    let modified = file.modified().ok()?.duration_since(UNIX_EPOCH);
+    let modified = modified.unwrap_or_else(|before| before.duration());
+    let (seconds, nanos) = (modified.as_secs(), modified.subsec_nanos());
+    let number = facts_at(path).map_or(0, |facts| facts.id.1);
+    Some(format!("{seconds}.{nanos:09}:{}:{number}", file.len()))
 }
 
 /// Whether the server might start differently in another folder.
@@ -178,7 +192,8 @@ pub(super) fn anchor_paths(args: &mut [OsString], launch: &Launch, cwd: &Path) {
     }
     for arg in args {
         let (option, value) = split_option(arg);
-        let is_file = names_local_file(value, launch, cwd) && value.as_bytes().contains(&b'.');
+        let is_file =
+            names_local_file(value, launch, cwd) && value.as_encoded_bytes().contains(&b'.');
         if is_file || is_relative_path(value, launch, cwd) {
             let mut whole = option.to_owned();
             whole.push(anchored(value.as_ref(), cwd));
@@ -194,9 +209,9 @@ fn is_relative_path(word: &OsStr, launch: &Launch, cwd: &Path) -> bool {
     let is_script = matches!(&launch.target, Target::Script(script) if script == path);
     path.starts_with(".")
         || path.starts_with("..")
-        || word.as_bytes().starts_with(b".:")
+        || word.as_encoded_bytes().starts_with(b".:")
         || (is_script && path.is_relative() && !launch.has_own_directory)
-        || (word.as_bytes().contains(&b'/') && names_local_file(word, launch, cwd))
+        || (has_separator(word) && names_local_file(word, launch, cwd))
 }
 
 fn names_local_file(word: &OsStr, launch: &Launch, cwd: &Path) -> bool {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::Scope::{self, Global, Project, Session};
 use super::launch::{Launch, Target, package_name, split_option};
+use crate::platform::System;
 
 /// What a server needs beyond its scope.
 #[derive(Clone, Copy)]
@@ -61,9 +62,11 @@ pub(super) struct Known {
 /// Looks for a known server anywhere in the command. Of several, the narrowest scope wins.
 pub(super) fn recognise(launch: &Launch) -> Option<Known> {
     let target = match &launch.target {
-        Target::Package(name) | Target::Module(name) => Some(name.as_str()),
-        Target::Program(file) => installed_package(file).or(file_name(file)),
-        Target::Script(file) => installed_package(file),
+        Target::Package(name) | Target::Module(name) => Some(name.clone()),
+        Target::Program(file) => {
+            installed_package(launch.system, file).or_else(|| launch.system.program_name(file))
+        }
+        Target::Script(file) => installed_package(launch.system, file),
         Target::Project | Target::Unknown => None,
     };
     // Flags before the package are the launcher's: `uv run --project` pins nothing in Serena.
@@ -76,7 +79,7 @@ pub(super) fn recognise(launch: &Launch) -> Option<Known> {
         (!launch.directory.join(word).exists()).then_some(known)
     });
     (target
-        .and_then(|name| look_up(name, server_args))
+        .and_then(|name| look_up(&name, server_args))
         .into_iter())
     .chain(mentioned)
     .min_by_key(|known| known.scope)
@@ -113,25 +116,19 @@ fn has_flag(args: &[OsString], wanted: &str) -> bool {
 }
 
 /// The package that a file belongs to, going by where npm and pip install them.
-pub(super) fn installed_package(file: &Path) -> Option<&str> {
-    let folder = file.parent().and_then(file_name);
-    let inside = file
-        .to_str()?
-        .rsplit_once("node_modules/")
-        .map(|(_, inside)| inside);
-    match inside {
-        Some(inside) if folder != Some(".bin") => {
+pub(super) fn installed_package(system: System, file: &Path) -> Option<String> {
+    let folder = file.parent().and_then(Path::file_name);
+    let folder = folder.and_then(|name| name.to_str());
+    let path = file.to_str()?.replace(std::path::is_separator, "/");
+    match path.rsplit_once("node_modules/") {
+        Some((_, inside)) if folder != Some(".bin") => {
             let slashes = usize::from(inside.starts_with('@'));
             let end = inside.match_indices('/').nth(slashes);
-            Some(&inside[..end.map_or(inside.len(), |(at, _)| at)])
+            Some(inside[..end.map_or(inside.len(), |(at, _)| at)].into())
         }
         _ if matches!(folder, Some("bin" | ".bin")) && file.extension().is_none() => {
-            file_name(file)
+            system.program_name(file)
         }
         _ => None,
     }
-}
-
-fn file_name(file: &Path) -> Option<&str> {
-    file.file_name()?.to_str()
 }

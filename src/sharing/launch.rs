@@ -4,11 +4,11 @@
 //! taken for the package.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files::SearchPath;
 use super::launchers::{DIRECTORY_OPTIONS, LAUNCHERS, Launcher, Operand, SHELLS, among};
+use crate::platform::System;
 
 const SCRIPT_EXTENSIONS: &str = "js mjs cjs ts mts cts py pyz rb pl php sh jar dll";
 
@@ -32,6 +32,7 @@ pub(super) enum Target {
 
 /// A command, understood as far as possible without running it.
 pub(super) struct Launch {
+    pub system: System,
     pub target: Target,
     /// The word that named a package or module. It is no path, whatever files exist.
     pub target_word: Option<OsString>,
@@ -53,12 +54,14 @@ enum Rest<'a> {
     Operands(Operand, &'a [OsString]),
     Module(&'a OsString),
     ShellLine(&'a OsString),
+    CmdLine(&'a OsString),
     Unclear,
 }
 
 impl Launch {
     pub(super) fn read(command: &[OsString], cwd: &Path, search_path: &SearchPath) -> Self {
         let mut launch = Self {
+            system: search_path.system,
             target: Target::Unknown,
             target_word: None,
             words: command.to_vec(),
@@ -92,6 +95,11 @@ impl Launch {
                 Some(Rest::ShellLine(line)) => {
                     (kind, command) = (Operand::Command, self.last_command(line.to_str()?)?);
                 }
+                Some(Rest::CmdLine(line)) => {
+                    // Its backslashes are in paths, and escape nothing.
+                    let line = line.to_str()?.replace('\\', "/");
+                    (kind, command) = (Operand::Command, self.last_command(&line)?);
+                }
                 Some(Rest::Operands(operand, operands)) => {
                     self.uses_project |=
                         matches!(operand, Operand::ProjectCommand | Operand::ProjectTask);
@@ -114,7 +122,7 @@ impl Launch {
             Operand::Image => false,
             Operand::Script => !text.starts_with("npm:") && !text.starts_with("jsr:"),
             Operand::ProjectCommand if has_script_extension(word.as_ref()) => true,
-            _ => text.starts_with(['.', '/']),
+            _ => text.starts_with(['.', '/']) || Path::new(word).is_absolute(),
         };
         if is_file {
             return (!text.contains("://")).then(|| Target::Script(word.into()));
@@ -125,7 +133,10 @@ impl Launch {
 
     /// `None` if `program` is no launcher.
     fn skip_launcher<'a>(&mut self, program: &OsStr, args: &'a [OsString]) -> Option<Rest<'a>> {
-        let program = Path::new(program).file_name()?.to_str()?;
+        let program = self.system.program_name(program.as_ref())?;
+        if self.system == System::Windows && program == "cmd" {
+            return Some(self.skip_cmd(args));
+        }
         // python3.12 is python.
         let program = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let (rest, directory) = (LAUNCHERS.iter())
@@ -135,6 +146,19 @@ impl Launch {
             self.move_to(directory.as_ref());
         }
         Some(rest)
+    }
+
+    /// `cmd /c npx …` is how many Windows configs start a `.cmd` file.
+    fn skip_cmd<'a>(&mut self, args: &'a [OsString]) -> Rest<'a> {
+        self.uses_shell = true;
+        let is_switch = |word: &&OsString| word.as_encoded_bytes().starts_with(b"/");
+        let mut switches = args.iter().take_while(is_switch);
+        match (switches.position(|word| word.eq_ignore_ascii_case("/c"))).map(|at| &args[at + 1..])
+        {
+            Some([line]) if !Path::new(line).is_file() => Rest::CmdLine(line),
+            Some(command) => Rest::Operands(Operand::Command, command),
+            None => Rest::Unclear,
+        }
     }
 
     fn move_to(&mut self, directory: &Path) {
@@ -236,15 +260,16 @@ fn without_assignments(command: &[OsString]) -> &[OsString] {
 
 /// Splits `--option=value` after the `=`. Any other word is all value.
 pub(super) fn split_option(word: &OsStr) -> (&OsStr, &OsStr) {
-    let bytes = word.as_bytes();
+    let bytes = word.as_encoded_bytes();
     let equals = bytes.iter().position(|&byte| byte == b'=');
-    let start = equals
-        .filter(|_| bytes.starts_with(b"-"))
-        .map_or(0, |at| at + 1);
-    (
-        OsStr::from_bytes(&bytes[..start]),
-        OsStr::from_bytes(&bytes[start..]),
-    )
+    let split = equals.filter(|_| bytes.starts_with(b"-")).and_then(|at| {
+        let option = str::from_utf8(&bytes[..=at]).ok()?;
+        Some((
+            option.as_ref(),
+            clap_lex::OsStrExt::strip_prefix(word, option)?,
+        ))
+    });
+    split.unwrap_or(("".as_ref(), word))
 }
 
 pub(super) fn has_script_extension(path: &Path) -> bool {

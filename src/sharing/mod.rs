@@ -10,24 +10,23 @@ mod known;
 mod launch;
 mod launchers;
 mod naming;
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests;
+mod variables;
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use rustix::fs::Mode;
 use serde::{Deserialize, Serialize};
 
+use crate::platform::System;
+use crate::platform::files::{real_path, umask};
 use launch::Launch;
 pub use naming::validate as valid_name;
 
 pub use environment::{is_noise, listed};
-
-/// Environment variables, which need not be UTF-8.
-pub type Environment = BTreeMap<OsString, OsString>;
+pub use variables::Environment;
 
 /// How widely a server is shared, from narrowest to widest.
 #[derive(
@@ -86,7 +85,7 @@ impl Surroundings {
     pub fn current() -> Result<Self, PlanError> {
         Ok(Self {
             env: std::env::vars_os().collect(),
-            cwd: std::env::current_dir().map_err(PlanError::WorkingDirectory)?,
+            cwd: real_path(".".as_ref()).map_err(PlanError::WorkingDirectory)?,
             home: std::env::home_dir().unwrap_or_else(|| "/".into()),
         })
     }
@@ -113,8 +112,8 @@ pub struct Plan {
     pub cwd: PathBuf,
     /// The server's whole environment.
     pub env: Environment,
-    /// The file mode creation mask.
-    pub umask: u32,
+    /// The file mode creation mask, on a system that has one.
+    pub umask: Option<u32>,
     /// A label (`executable`, `script` or `.env`, each at most once) and the version of its files.
     pub stamps: Vec<(String, String)>,
 }
@@ -146,7 +145,7 @@ pub enum PlanError {
         remedy: &'static str,
     },
     /// The program exists and may not be executed.
-    #[error("{0:?} is not an executable file; run `chmod +x` on it, or put its interpreter first")]
+    #[error("{0:?} is not an executable file; {remedy}", remedy = System::HERE.how_to_start_a_file())]
     NotExecutable(PathBuf),
     /// `--name` is unusable.
     #[error(
@@ -166,7 +165,7 @@ pub enum PlanError {
 pub fn plan(request: &Request, surroundings: &Surroundings) -> Result<Plan, PlanError> {
     let (program, args) = request.command.split_first().ok_or(PlanError::NoCommand)?;
     let Surroundings { env, cwd, home } = surroundings;
-    let search_path = files::SearchPath::new(env.get(OsStr::new("PATH")), cwd);
+    let search_path = files::SearchPath::new(env, cwd);
     let program = search_path.find(program, cwd)?;
 
     let launch = Launch::read(&request.command, cwd, &search_path);
@@ -186,7 +185,7 @@ pub fn plan(request: &Request, surroundings: &Surroundings) -> Result<Plan, Plan
     if scope == Scope::Global && !files::cannot_leave_cwd(&launch, cwd) {
         files::anchor_paths(&mut args, &launch, cwd);
         // Service accounts often have a home that does not exist.
-        server_cwd = home.canonicalize().unwrap_or_else(|_| "/".into());
+        server_cwd = real_path(home).unwrap_or_else(|_| "/".into());
     }
 
     Ok(Plan {
@@ -215,19 +214,10 @@ pub struct Identity {
 /// Looks at a command that need not be runnable here.
 pub fn identify(command: &[OsString], surroundings: &Surroundings) -> Identity {
     let Surroundings { env, cwd, .. } = surroundings;
-    let search_path = files::SearchPath::new(env.get(OsStr::new("PATH")), cwd);
+    let search_path = files::SearchPath::new(env, cwd);
     let launch = Launch::read(command, cwd, &search_path);
     Identity {
         shareable: known::recognise(&launch).map(|known| known.scope != Scope::Session),
         package: launch.target_word,
     }
-}
-
-/// The mask can be read only by setting it, so it is briefly a strict one.
-fn umask() -> u32 {
-    let mask = rustix::process::umask(Mode::RWXG | Mode::RWXO);
-    rustix::process::umask(mask);
-    // `mode_t` has 16 bits on macOS.
-    #[allow(clippy::useless_conversion)]
-    mask.bits().into()
 }

@@ -7,6 +7,7 @@ use super::files::anchored;
 use super::known::{Known, installed_package};
 use super::launch::{Launch, Target, has_script_extension};
 use super::launchers::among;
+use crate::platform::System;
 use crate::terminal::printable;
 
 pub(super) const MAX_NAME_CHARS: usize = 128;
@@ -33,20 +34,14 @@ pub(super) fn default_name(launch: &Launch, known: Option<&Known>, program: &Pat
                 .map(str::to_owned)
                 .or_else(|| of_folder(&launch.directory))
         }
-        Target::Script(script) => of_script(&anchored(script, &launch.directory)),
-        Target::Program(file) if has_script_extension(file) => of_script(file),
-        Target::Program(file) => file.file_name().map(|name| name.to_string_lossy().into()),
+        Target::Script(script) => of_script(launch.system, &anchored(script, &launch.directory)),
+        Target::Program(file) if has_script_extension(file) => of_script(launch.system, file),
+        Target::Program(file) => launch.system.program_name(file),
         Target::Project => of_folder(&anchored(".".as_ref(), &launch.directory)),
         Target::Unknown => known.map(|known| of_package(known.package)),
     };
     let name = name.filter(|name| !name.trim().is_empty());
-    let name = name.unwrap_or_else(|| {
-        program
-            .file_name()
-            .unwrap_or_default()
-            .display()
-            .to_string()
-    });
+    let name = (name.or_else(|| launch.system.program_name(program))).unwrap_or_default();
     printable(&name).chars().take(MAX_NAME_CHARS).collect()
 }
 
@@ -59,9 +54,9 @@ fn of_package(package: &str) -> String {
     }
 }
 
-fn of_script(script: &Path) -> Option<String> {
-    if let Some(package) = installed_package(script) {
-        return Some(of_package(package));
+fn of_script(system: System, script: &Path) -> Option<String> {
+    if let Some(package) = installed_package(system, script) {
+        return Some(of_package(&package));
     }
     let stem = script.file_stem()?.to_string_lossy();
     let folder = among(GENERIC, &stem).then(|| of_folder(script.parent()?));

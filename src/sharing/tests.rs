@@ -17,7 +17,9 @@ impl Machine {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         let surroundings = Surroundings {
-            env: [("PATH".into(), root.join("bin").into())].into(),
+            env: [("PATH".into(), root.join("bin").into())]
+                .into_iter()
+                .collect(),
             cwd: root.join("shop"),
             home: root.join("home"),
         };
@@ -31,6 +33,17 @@ impl Machine {
         let programs =
             "npx uvx uv pipx bunx pnpm npm docker node python3 env sh own github-mcp-server";
         for program in programs.split(' ') {
+            machine.write(&format!("bin/{program}"), "");
+        }
+        machine
+    }
+
+    /// The same under the rules of Windows, with programs named as they are there.
+    fn windows() -> Self {
+        let mut machine = Self::new();
+        machine.surroundings.env = Environment::on(System::Windows);
+        machine.set("Path", machine.root.join("bin"));
+        for program in "npx.cmd cmd.exe node.exe own.cmd own.exe own.js".split(' ') {
             machine.write(&format!("bin/{program}"), "");
         }
         machine
@@ -222,7 +235,7 @@ fn only_noise_is_left_out_and_a_private_server_keeps_it() {
         machine.set(name, "noise");
     }
     assert_eq!(machine.plan("own"), quiet);
-    assert_eq!(machine.scoped("own", Session).env, machine.surroundings.env);
+    assert!(machine.scoped("own", Session).env == machine.surroundings.env);
 
     let raw = OsString::from_vec(vec![0xff]);
     for name in [
@@ -231,7 +244,7 @@ fn only_noise_is_left_out_and_a_private_server_keeps_it() {
         "TERMINUS_KEY",
     ] {
         machine.set(name, &raw);
-        assert_eq!(machine.plan("own").env[OsStr::new(name)], raw);
+        assert_eq!(machine.plan("own").env.get(name), Some(&raw));
     }
     let request = Request {
         keep_env: vec!["TERM".into()],
@@ -239,7 +252,7 @@ fn only_noise_is_left_out_and_a_private_server_keeps_it() {
         ..Request::default()
     };
     let env = machine.try_plan("own", request).unwrap().env;
-    let names: Vec<_> = env.keys().collect();
+    let names: Vec<_> = env.iter().map(|(name, _)| name).collect();
     assert_eq!(names, ["CLAUDE_CODE_OAUTH_TOKEN", "PATH", "PWD", "TERM"]);
 }
 
@@ -293,4 +306,77 @@ fn bad_requests_name_the_cause() {
         ..Request::default()
     };
     assert!(error("own", request).contains("--keep-env"));
+}
+
+#[test]
+fn windows_finds_programs_by_their_extensions() {
+    let mut machine = Machine::windows();
+    let bin = machine.root.join("bin");
+    assert_eq!(machine.plan("npx x").program, bin.join("npx.cmd"));
+    assert_eq!(machine.plan("npx x"), machine.plan("npx.cmd x"));
+    assert_eq!(machine.plan("own").program, bin.join("own.exe"));
+    machine.set("PathExt", ".JS;.CMD;.EXE");
+    assert_eq!(machine.plan("own").program, bin.join("own.cmd"));
+    for line in ["own.js", "uvx"] {
+        let error = machine.try_plan(line, Request::default()).unwrap_err();
+        assert!(matches!(error, PlanError::NotExecutable(_)), "{line}");
+    }
+}
+
+#[test]
+fn windows_launchers_are_seen_through() {
+    let machine = Machine::windows();
+    machine.write("bin/github-mcp-server.exe", "");
+    #[rustfmt::skip]
+    let cases = [
+        ("npx.cmd -y @playwright/mcp", "playwright-mcp", Session),
+        ("cmd /c npx -y @upstash/context7-mcp", "context7-mcp", Global),
+        ("cmd.exe /d /s /C 'npx -y @playwright/mcp@latest'", "playwright-mcp", Session),
+        ("cmd /c NPX.CMD weather", "weather", Project),
+        ("cmd /c npx @upstash/context7-mcp %cd%", "context7-mcp", Project),
+        (r"cmd /c 'node tools\notes.js'", "notes", Project),
+        ("cmd /k hush", "cmd", Project),
+        ("github-mcp-server stdio", "github-mcp-server", Global),
+    ];
+    for (line, name, scope) in cases {
+        let plan = machine.plan(line);
+        assert_eq!((plan.name.as_str(), plan.scope), (name, scope), "{line}");
+    }
+}
+
+#[test]
+fn only_windows_ignores_the_case_of_variables() {
+    for (mut machine, ignores_case) in [(Machine::windows(), true), (Machine::new(), false)] {
+        machine.set("API_KEY", "1");
+        let upper = machine.plan("own");
+        machine.set("Api_Key", "1");
+        machine.set("wt_session", "noise");
+        assert_eq!(machine.plan("own") == upper, ignores_case);
+        let private = machine.scoped("own", Session).env;
+        assert!(private.iter().any(|(name, _)| name == "Api_Key"));
+        let request = Request {
+            drop_env: vec!["api_*".into()],
+            ..Request::default()
+        };
+        let env = machine.try_plan("own", request).unwrap().env;
+        assert_eq!(env.get("API_KEY").is_none(), ignores_case);
+    }
+}
+
+#[test]
+fn each_system_has_its_own_noise() {
+    let noise = [
+        (System::MacOs, "XPC_SERVICE_NAME"),
+        (System::Windows, "=C:"),
+    ];
+    for system in [System::Linux, System::MacOs, System::Windows] {
+        let mut machine = Machine::windows();
+        machine.surroundings.env = Environment::on(system);
+        machine.set("PATH", machine.root.join("bin"));
+        for (owner, name) in noise {
+            machine.set(name, "1");
+            let is_dropped = machine.plan("own").env.get(name).is_none();
+            assert_eq!(is_dropped, owner == system, "{name} on {system:?}");
+        }
+    }
 }

@@ -3,9 +3,6 @@
 mod relay;
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result, anyhow, bail};
 use mcpool_core::hub::{Resume, Sharing};
@@ -15,13 +12,14 @@ use crate::cli::Run;
 use crate::control::{Hello, Request, Response};
 use crate::dial::{self, IfAbsent};
 use crate::home::Home;
+use crate::platform::{Socket, process};
 use crate::settings::{self, Settings};
 use crate::sharing::{self, Scope, Surroundings};
 use crate::{clients, daemon, remote, sandbox, terminal};
 
 /// An open connection to a pool.
 struct Connection {
-    socket: UnixStream,
+    socket: Socket,
     max_message_bytes: usize,
 }
 
@@ -65,7 +63,7 @@ fn connect(home: &Home, hello: &Hello, resume: Option<Resume>) -> Result<Connect
     welcomed(dial::ask(home, &request, IfAbsent::Start)?)
 }
 
-fn welcomed(answer: Option<(Response, UnixStream)>) -> Result<Connection> {
+fn welcomed(answer: Option<(Response, Socket)>) -> Result<Connection> {
     match answer {
         Some((Response::Welcome { max_message_bytes }, socket)) => Ok(Connection {
             socket,
@@ -86,21 +84,24 @@ fn run_directly(run: &Run, settings: Settings) -> Result<()> {
         && hello.include_tools.is_none()
         && hello.exclude_tools.is_empty()
     {
-        let text = |bytes: &OsBytes| OsString::from_vec(bytes.0.clone());
-        let error = std::process::Command::new(text(program))
+        let text = |bytes: &OsBytes| -> OsString {
+            std::os::unix::ffi::OsStringExt::from_vec(bytes.0.clone())
+        };
+        let mut command = std::process::Command::new(text(program));
+        command
             .args(args.iter().map(text))
             .current_dir(text(cwd))
             .env_clear()
-            .envs(env.iter().map(|(name, value)| (text(name), text(value))))
-            .exec();
+            .envs(env.iter().map(|(name, value)| (text(name), text(value))));
+        let error = process::hand_over(&mut command);
         return Err(error).with_context(|| format!("cannot run {}", program.lossy()));
     }
     let name = hello.name.clone();
-    let socket = daemon::embed(Settings {
+    let mut socket = daemon::embed(Settings {
         allow_confined: true,
         ..settings
     })?;
-    let response = dial::exchange(&socket, &Request::Run(Box::new(hello)))?;
+    let response = dial::exchange(&mut socket, &Request::Run(Box::new(hello)))?;
     let connection = welcomed(response.map(|response| (response, socket)))?;
     relay::run(connection, &name, |_| {
         Err(anyhow!("this session has no daemon; restart it"))
@@ -127,24 +128,19 @@ pub fn stdio_hello(run: &Run, surroundings: &Surroundings) -> Result<Hello> {
         command: run.command.clone(),
     };
     let plan = sharing::plan(&request, surroundings)?;
-    let bytes = |text: OsString| OsBytes(text.into_vec());
+    let bytes = |text: OsString| OsBytes(text.into_encoded_bytes());
     let launch = Launch {
         command: Some(bytes(plan.program.into())),
         args: plan.args.into_iter().map(bytes).collect(),
         cwd: Some(bytes(plan.cwd.into())),
-        noise: plan
-            .env
-            .keys()
+        noise: (plan.env.iter().map(|(name, _)| name))
             .filter(|name| plan.scope == Scope::Session && sharing::is_noise(name))
-            .cloned()
-            .map(bytes)
+            .map(|name| bytes(name.clone()))
             .collect(),
-        env: plan
-            .env
-            .into_iter()
-            .map(|(name, value)| (bytes(name), bytes(value)))
+        env: (plan.env.iter())
+            .map(|(name, value)| (bytes(name.clone()), bytes(value.clone())))
             .collect(),
-        umask: Some(plan.umask),
+        umask: plan.umask,
         stamps: plan.stamps,
         ..Launch::default()
     };

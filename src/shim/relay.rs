@@ -1,8 +1,7 @@
-//! The shim's loop: one thread and one `poll`, since every session runs a copy.
+//! The shim's loop, which carries out what its reducer decides.
 
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
+use std::io::{self, ErrorKind, IoSlice};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::BytesMut;
@@ -12,12 +11,9 @@ use mcpool_core::shim::{Command, Event, Shim, wire};
 use mcpool_core::{CallError, Name};
 use mcpool_driver::io::WriteQueue;
 use mcpool_driver::process::release_free_memory;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat};
-use rustix::io::{Errno, read, retry_on_intr, writev};
-use rustix::stdio::{stdin, stdout};
 
 use super::Connection;
+use crate::platform::{Interest, Readable, Socket, Stdio};
 
 /// Only the pages that a read fills take memory.
 const READ_BUFFER: usize = 256 << 10;
@@ -25,17 +21,15 @@ const READ_BUFFER: usize = 256 << 10;
 const MAX_WAITING: usize = 256 << 10;
 /// After a read this large, memory is given back once the session has been quiet for `QUIET`.
 const LARGE_READ: usize = 16 << 10;
-const QUIET: Timespec = Timespec {
-    tv_sec: 1,
-    tv_nsec: 0,
-};
+const QUIET: Duration = Duration::from_secs(1);
 
 struct Relay<'a, Connect> {
     shim: Shim,
     commands: Vec<Command>,
     name: &'a Name,
     connect: Connect,
-    socket: Option<UnixStream>,
+    stdio: Stdio,
+    socket: Option<Socket>,
     /// `None` once the client's input has ended.
     framer: Option<Framer>,
     from_daemon: BytesMut,
@@ -51,13 +45,14 @@ pub(super) fn run(
     name: &Name,
     connect: impl Fn(Option<Resume>) -> Result<Connection>,
 ) -> Result<()> {
-    let _restore = NonBlocking::set(stdout())?;
-    connection.socket.set_nonblocking(true)?;
+    let stdio = Stdio::take()?;
+    connection.socket.stop_blocking()?;
     let mut relay = Relay {
         shim: Shim::default(),
         commands: Vec::new(),
         name,
         connect,
+        stdio,
         socket: Some(connection.socket),
         framer: Some(Framer::new(connection.max_message_bytes)),
         from_daemon: BytesMut::new(),
@@ -72,7 +67,7 @@ pub(super) fn run(
             Err(error)
                 if matches!(
                     error.kind(),
-                    io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+                    ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
                 ) =>
             {
                 break;
@@ -86,63 +81,50 @@ pub(super) fn run(
 impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
     /// Waits for something to do, and does it. An error is the client's side failing.
     fn turn(&mut self) -> io::Result<()> {
-        let [output, daemon, input] = self.wait()?;
-        if output.intersects(PollFlags::ERR | PollFlags::HUP) {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        }
+        let Some(readable) = self.wait()? else {
+            self.shrink();
+            return Ok(());
+        };
         // The daemon goes first, so that a new request is not sent to one that has died.
-        if daemon.intersects(PollFlags::IN | PollFlags::HUP | PollFlags::ERR) {
+        if readable.daemon {
             self.read_daemon();
         }
-        if !input.is_empty() {
+        if readable.client {
             self.read_client()?;
         }
-        if self
-            .socket
-            .as_ref()
-            .is_some_and(|socket| flush(&mut self.to_daemon, socket.as_fd()).is_err())
+        if let Some(socket) = &self.socket
+            && flush(&mut self.to_daemon, |slices| socket.try_write(slices)).is_err()
         {
             // Reading finds the end of the socket, after any replies that it still holds.
             self.to_daemon = WriteQueue::default();
         }
-        flush(&mut self.to_client, stdout())
+        flush(&mut self.to_client, |slices| self.stdio.try_write(slices))
     }
 
-    /// Gives what is ready on stdout, the socket and stdin.
-    fn wait(&mut self) -> io::Result<[PollFlags; 3]> {
-        let when = |wanted: bool, flag| if wanted { flag } else { PollFlags::empty() };
-        let reads_client = self.framer.is_some()
-            && self.to_daemon.len().max(self.to_client.len() / 128) < MAX_WAITING;
-        let on_socket = when(self.to_client.len() < MAX_WAITING, PollFlags::IN)
-            | when(!self.to_daemon.is_empty(), PollFlags::OUT);
-        // A side that is not wanted is stood in for by stdout, as `poll` reports hang-ups unasked.
-        let idle = || PollFd::from_borrowed_fd(stdout(), PollFlags::empty());
-        let mut sides = [
-            PollFd::from_borrowed_fd(stdout(), when(!self.to_client.is_empty(), PollFlags::OUT)),
-            self.socket
-                .as_ref()
-                .map_or_else(idle, |socket| PollFd::new(socket, on_socket)),
-            if reads_client {
-                PollFd::from_borrowed_fd(stdin(), PollFlags::IN)
-            } else {
-                idle()
-            },
-        ];
-        let ready = retry_on_intr(|| poll(&mut sides, self.has_grown.then_some(&QUIET)))?;
-        let flags = sides.map(|side| side.revents());
-        if ready == 0 {
-            self.has_grown = false;
-            self.buffer = Vec::new();
-            self.from_daemon = BytesMut::from(&self.from_daemon[..]);
-            self.buffer = vec![0; READ_BUFFER];
-            release_free_memory();
-        }
-        Ok(flags)
+    /// `None` means that the session has gone quiet.
+    fn wait(&mut self) -> io::Result<Option<Readable>> {
+        let interest = Interest {
+            read_client: self.framer.is_some()
+                && self.to_daemon.len().max(self.to_client.len() / 128) < MAX_WAITING,
+            write_client: !self.to_client.is_empty(),
+            read_daemon: self.to_client.len() < MAX_WAITING,
+            write_daemon: !self.to_daemon.is_empty(),
+        };
+        let patience = self.has_grown.then_some(QUIET);
+        self.stdio.wait(self.socket.as_ref(), interest, patience)
+    }
+
+    fn shrink(&mut self) {
+        self.has_grown = false;
+        self.buffer = Vec::new();
+        self.from_daemon = BytesMut::from(&self.from_daemon[..]);
+        self.buffer = vec![0; READ_BUFFER];
+        release_free_memory();
     }
 
     fn read_client(&mut self) -> io::Result<()> {
-        let count = match read(stdin(), &mut self.buffer) {
-            Err(Errno::AGAIN | Errno::INTR) => return Ok(()),
+        let count = match self.stdio.try_read(&mut self.buffer) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
             count => count?,
         };
         let Some(framer) = &mut self.framer else {
@@ -168,8 +150,8 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
         let Some(socket) = &self.socket else {
             return;
         };
-        let count = match read(socket, &mut self.buffer) {
-            Err(Errno::AGAIN | Errno::INTR) => return,
+        let count = match socket.try_read(&mut self.buffer) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return,
             Ok(0) | Err(_) => return self.disconnect(CallError::DaemonLost(self.name.clone())),
             Ok(count) => count,
         };
@@ -210,7 +192,7 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
                 Command::Connect(resume) => {
                     let connected =
                         (self.connect)(resume).and_then(|Connection { socket, .. }| {
-                            socket.set_nonblocking(true)?;
+                            socket.stop_blocking()?;
                             Ok(socket)
                         });
                     self.socket = connected
@@ -225,37 +207,16 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
     }
 }
 
-/// Writes as much as the descriptor takes without waiting.
-fn flush(queue: &mut WriteQueue, descriptor: BorrowedFd<'_>) -> io::Result<()> {
+/// Writes as much as `write` takes without waiting.
+fn flush(
+    queue: &mut WriteQueue,
+    mut write: impl FnMut(&[IoSlice<'_>]) -> io::Result<usize>,
+) -> io::Result<()> {
     while !queue.is_empty() {
-        match queue.with_slices(|slices| retry_on_intr(|| writev(descriptor, slices))) {
-            Err(Errno::AGAIN) => break,
+        match queue.with_slices(&mut write) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => break,
             count => queue.advance(count?),
         }
     }
     Ok(())
-}
-
-/// Keeps a pipe or socket from blocking, so that a client that has stopped reading can still
-/// write. Other programs may share the descriptor, so its mode is put back.
-struct NonBlocking(BorrowedFd<'static>, OFlags);
-
-impl NonBlocking {
-    fn set(descriptor: BorrowedFd<'static>) -> io::Result<Self> {
-        let flags = fcntl_getfl(descriptor)?;
-        if matches!(
-            FileType::from_raw_mode(fstat(descriptor)?.st_mode),
-            FileType::Fifo | FileType::Socket
-        ) {
-            fcntl_setfl(descriptor, flags | OFlags::NONBLOCK)?;
-        }
-        Ok(Self(descriptor, flags))
-    }
-}
-
-impl Drop for NonBlocking {
-    fn drop(&mut self) {
-        // The shim is exiting, and could do nothing about a failure.
-        let _ = fcntl_setfl(self.0, self.1);
-    }
 }

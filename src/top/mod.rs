@@ -15,13 +15,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use async_signal::{Signal, Signals};
+use async_signal::Signal;
 use ratatui::crossterm::{cursor, event, execute};
 use smol::stream::StreamExt;
 
 use crate::console::table::Target;
 use crate::console::{self, Overview, text};
 use crate::home::Home;
+use crate::platform::process;
 use app::{Action, App};
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -43,7 +44,7 @@ pub fn run() -> Result<()> {
         "`top` needs a terminal; use `mcpool status`, or `mcpool status --json` in a script"
     );
     let home = Home::locate()?;
-    let mut signals = Signals::new([Signal::Hup, Signal::Int, Signal::Quit, Signal::Term])?;
+    let mut signals = process::signals(&[Signal::Hup, Signal::Int, Signal::Quit, Signal::Term])?;
     let (sender, news) = mpsc::channel();
     let _restore = Restore::also_on_panic();
     // Its own drop would panic if the terminal has gone, and `Restore` does the same work.

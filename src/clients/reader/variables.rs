@@ -59,7 +59,7 @@ impl Variables<'_> {
 
     /// The value of a variable of the session.
     pub(super) fn get(&self, name: &str) -> Result<Option<String>, String> {
-        let value = self.surroundings.env.get(OsStr::new(name));
+        let value = self.surroundings.env.get(name);
         value.map(|value| utf8(value, name)).transpose()
     }
 

@@ -1,6 +1,6 @@
-//! Compares two processes' rights through `/proc`.
+//! What Linux does in its own way, mostly through `/proc`.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -11,7 +11,7 @@ use nix::sys::socket::{getsockopt, sockopt};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{getegid, geteuid};
 
-use super::Mismatch;
+use super::{Mismatch, Rights, Socket, compare};
 
 const NAMESPACES: [(&str, &str); 8] = [
     ("ns/user", "user namespace"),
@@ -24,10 +24,9 @@ const NAMESPACES: [(&str, &str); 8] = [
     ("ns/time", "time namespace"),
 ];
 
-/// Each aspect of a process's rights, with its value, in a fixed order.
-type Rights = Vec<(&'static str, String)>;
-
-pub(super) fn check_peer(socket: &UnixStream, with_confinement: bool) -> Result<(), Mismatch> {
+/// Checks that the peer has this process's user, groups, namespaces, root directory, seccomp mode
+/// and security label, and, `with_confinement`, its `NoNewPrivs`.
+pub fn check_peer(socket: &Socket, with_confinement: bool) -> Result<(), Mismatch> {
     let peer = getsockopt(socket, sockopt::PeerCredentials).map_err(io::Error::from)?;
     for (differs, aspect) in [
         (peer.uid() != geteuid().as_raw(), "user"),
@@ -66,24 +65,12 @@ pub(super) fn check_peer(socket: &UnixStream, with_confinement: bool) -> Result<
     compare(&ours, &theirs)
 }
 
-pub(super) fn confinement() -> Option<&'static str> {
+/// Why this process may be confined in ways that cannot be compared, if it may.
+pub fn confinement() -> Option<&'static str> {
     match rustix::thread::no_new_privs() {
         Ok(false) => None,
         Ok(true) => Some("NoNewPrivs is set, as it is in a sandbox"),
         Err(_) => Some("NoNewPrivs cannot be read, as in a sandbox"),
-    }
-}
-
-fn compare(ours: &Rights, theirs: &Rights) -> Result<(), Mismatch> {
-    let mut aspects: Vec<_> = (ours.iter().zip(theirs))
-        .filter(|(ours, theirs)| ours != theirs)
-        .map(|((aspect, _), _)| *aspect)
-        .collect();
-    aspects.dedup();
-    if aspects.is_empty() {
-        Ok(())
-    } else {
-        Err(Mismatch::Differs(aspects))
     }
 }
 
@@ -138,6 +125,33 @@ fn has_exited(pidfd: &OwnedFd) -> io::Result<bool> {
     Ok(rustix::io::retry_on_intr(poll)? > 0)
 }
 
+pub(super) fn peer_pid(socket: &Socket) -> Option<u32> {
+    let peer = getsockopt(socket, sockopt::PeerCredentials).ok()?;
+    peer.pid().try_into().ok()
+}
+
+/// Nothing to do: the default buffers are large enough.
+pub(super) fn tune(_: &UnixStream) {}
+
+/// Calls `action` with a short path to `folder`.
+pub(super) fn with_short_path<T>(
+    folder: &Path,
+    action: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
+    let folder = fs::File::open(folder)?;
+    action(format!("/proc/self/fd/{}", folder.as_raw_fd()).as_ref())
+}
+
+/// Names the daemon. Started through /proc/self/exe, it would otherwise be called "exe".
+pub fn name_this_process() {
+    let _ = rustix::thread::set_name(c"mcpool");
+}
+
+/// Whether the program that a process runs has since been replaced or removed.
+pub fn runs_replaced_program(pid: u32) -> bool {
+    fs::metadata(format!("/proc/{pid}/exe")).is_ok_and(|file| file.nlink() == 0)
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::net::UnixListener;
@@ -146,12 +160,6 @@ mod tests {
     use super::*;
 
     const SOCKET_VARIABLE: &str = "MCPOOL_TEST_PEER_SOCKET";
-
-    #[test]
-    fn an_equal_peer_passes() {
-        let (socket, _peer) = UnixStream::pair().unwrap();
-        check_peer(&socket, true).unwrap();
-    }
 
     #[test]
     fn each_difference_is_named() {
@@ -195,7 +203,7 @@ mod tests {
             command.spawn().unwrap()
         });
         let mut child = spawner.join().unwrap();
-        let (socket, _) = listener.accept().unwrap();
+        let socket = Socket::from(listener.accept().unwrap().0);
 
         check_peer(&socket, false).unwrap();
         assert_eq!(check_peer(&socket, true).is_ok(), confinement().is_some());

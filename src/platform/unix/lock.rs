@@ -5,21 +5,20 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 use rustix::process::{FlockType, Signal, fcntl_getlk, kill_process};
 
-use crate::home::Home;
+use super::files::append_private;
+
+/// The lock's file in a home.
+pub const FILE: &str = "daemon.lock";
 
 /// Takes the lock until the file is dropped, or gives `None` if another daemon has it.
-pub(super) fn take(home: &Home) -> io::Result<Option<File>> {
-    let file = File::options()
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(home.lock_file())?;
+pub fn take(home: &Path) -> io::Result<Option<File>> {
+    let file = append_private(&home.join(FILE))?;
     match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
         Ok(()) => Ok(Some(file)),
         Err(Errno::AGAIN | Errno::ACCESS) => Ok(None),
@@ -28,8 +27,8 @@ pub(super) fn take(home: &Home) -> io::Result<Option<File>> {
 }
 
 /// Says whether a daemon holds the lock, and asks it to listen again in case its socket was deleted.
-pub fn nudge_holder(home: &Home) -> io::Result<bool> {
-    let file = match File::open(home.lock_file()) {
+pub fn nudge_holder(home: &Path) -> io::Result<bool> {
+    let file = match File::open(home.join(FILE)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
         file => file?,
     };
@@ -39,4 +38,11 @@ pub fn nudge_holder(home: &Home) -> io::Result<bool> {
         let _ = kill_process(pid, Signal::HUP);
     }
     Ok(holder.is_some())
+}
+
+/// Waits until no other process is starting a daemon. The turn lasts until the file is dropped.
+pub fn await_turn(home: &Path) -> io::Result<File> {
+    let folder = File::open(home)?;
+    folder.lock()?;
+    Ok(folder)
 }
