@@ -53,6 +53,7 @@ enum Command {
 }
 
 /// A run is mostly small, short-lived allocations.
+#[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
