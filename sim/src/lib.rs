@@ -18,6 +18,7 @@
 
 mod action;
 mod check;
+mod configs;
 mod explore;
 mod fact;
 mod line;

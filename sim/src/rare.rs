@@ -41,7 +41,12 @@ words! {
         ClientMoved,
         LobbyAdopted,
         RootsChangedInPlace,
-        Resumed, StateLost, Parked, AnsweredFromMemory, FellBack, UpdateOnStream,
+        Resumed,
+        StateLost,
+        Parked,
+        AnsweredFromMemory,
+        FellBack,
+        UpdateOnStream,
     }
 }
 

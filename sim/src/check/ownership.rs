@@ -2,10 +2,10 @@
 
 use super::{Ledger, Progress, Verdict};
 use crate::action::{Client, Millis, Process};
+use crate::configs::HASTY_TIMEOUT;
 use crate::fact::{Fact, Input};
 use crate::line::{self, Id, Line, Tag};
 use crate::session::Kind;
-use crate::setup::HASTY_TIMEOUT;
 
 /// After this long, a cancelled call no longer counts when the owner of a notice is sought.
 const CANCELLED_CALL_COUNTS_FOR: Millis = 300_000;

@@ -294,14 +294,3 @@ impl World {
         *digest = FixedState::default().hash_one((*digest, value));
     }
 }
-
-impl Server {
-    pub(crate) fn name(self) -> Name {
-        Name::new_static(["a", "a::b", "b"][self as usize])
-    }
-
-    pub(crate) fn named(name: &str) -> Self {
-        name.parse()
-            .expect("the hub knows only the names that it was given")
-    }
-}
