@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use mcpool_driver::process::{Recipe, THIS_PROGRAM};
+use mcpool_driver::process::{Recipe, this_program};
 
 use crate::control::{self, Envelope, Request, Response, VERSION};
 use crate::home::Home;
@@ -116,7 +116,7 @@ fn start(home: &Home) -> Result<()> {
     let kept = (settings::variables().chain(needed))
         .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
     let recipe = Recipe {
-        program: THIS_PROGRAM.into(),
+        program: this_program().into(),
         args: vec!["daemon".into()],
         cwd: None,
         env: kept

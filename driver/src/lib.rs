@@ -3,6 +3,7 @@
 pub mod api;
 pub mod engine;
 pub mod io;
+mod platform;
 pub mod process;
 #[cfg(feature = "remote")]
 pub mod remote;
@@ -10,10 +11,10 @@ mod runtime;
 #[cfg(feature = "sdk")]
 mod sdk;
 mod stdio;
-mod sys;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use platform::{create_private_folder, os_bytes, os_string};
 pub use runtime::{Runtime, Stream, Task};
 pub use stdio::StdioConnector;
 

@@ -2,8 +2,10 @@
 
 use std::future::Future;
 use std::io::{self, IoSlice};
+#[cfg(unix)]
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
+#[cfg(unix)]
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
@@ -25,6 +27,9 @@ pub trait Runtime: Send + Sync + 'static {
     fn sleep_until(&self, deadline: Instant) -> Task;
 
     /// Makes a pipe or socket non-blocking and registers it with the runtime's reactor.
+    ///
+    /// Unix only. Windows cannot poll a server's pipes, so there the driver serves them by threads.
+    #[cfg(unix)]
     fn adopt(&self, descriptor: OwnedFd) -> io::Result<Arc<dyn Stream>>;
 }
 

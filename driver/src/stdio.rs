@@ -1,10 +1,7 @@
 //! The stdio transport: a child process, with a task for each of its pipes.
 
-use std::ffi::OsString;
 use std::io;
 use std::ops::ControlFlow;
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,12 +13,12 @@ use futures_lite::FutureExt;
 
 use mcpool_core::hub::Event;
 use mcpool_core::message::Sink;
-use mcpool_core::{Cause, Exit, Key, Launch, OsBytes};
+use mcpool_core::{Cause, Key, Launch, OsBytes};
 
 use crate::engine::{Connector, Link, Outbound};
 use crate::io::{Outlet, read_chunks, read_lines};
-use crate::process::{self, Child, Keeper, Pipes, Recipe};
-use crate::{Runtime, Task};
+use crate::process::{self, Child, Keeper, Recipe};
+use crate::{Runtime, Task, os_string, platform};
 
 /// How long a server's last output may lag behind its exit. Only a descendant that keeps the
 /// pipes open makes this wait run out.
@@ -125,19 +122,9 @@ impl StdioConnector {
         input: &Input,
         is_behind: Arc<AtomicBool>,
     ) -> io::Result<(Child, [PipeTask; 3])> {
-        let (
-            child,
-            Pipes {
-                stdin,
-                stdout,
-                stderr,
-            },
-        ) = process::spawn(&self.runtime, &self.keeper, &self.recipe(launch)?).await?;
-        let (stdin, stdout, stderr) = (
-            self.runtime.adopt(stdin)?,
-            self.runtime.adopt(stdout)?,
-            self.runtime.adopt(stderr)?,
-        );
+        let (child, pipes) =
+            process::spawn(&self.runtime, &self.keeper, &self.recipe(launch)?).await?;
+        let [stdin, stdout, stderr] = pipes.into_streams(&*self.runtime)?;
         let spawn = link.spawn();
         let max_bytes = link
             .engine()
@@ -180,15 +167,16 @@ impl StdioConnector {
     }
 
     fn recipe(&self, launch: &Launch) -> io::Result<Recipe> {
-        let text = |bytes: &OsBytes| OsString::from_vec(bytes.0.clone());
         let missing =
             || io::Error::other("its config has no command. Give it a `command`, or a `url`");
         let env = self.host_env.iter().chain(&launch.env);
         Ok(Recipe {
-            program: text(launch.command.as_ref().ok_or_else(missing)?),
-            args: launch.args.iter().map(text).collect(),
-            cwd: launch.cwd.as_ref().map(|cwd| text(cwd).into()),
-            env: env.map(|(name, value)| (text(name), text(value))).collect(),
+            program: os_string(launch.command.as_ref().ok_or_else(missing)?),
+            args: launch.args.iter().map(os_string).collect(),
+            cwd: launch.cwd.as_ref().map(|cwd| os_string(cwd).into()),
+            env: env
+                .map(|(name, value)| (os_string(name), os_string(value)))
+                .collect(),
             umask: launch.umask,
         })
     }
@@ -212,13 +200,7 @@ impl StdioConnector {
 }
 
 fn cause(status: Option<ExitStatus>) -> Cause {
-    let exit = status.and_then(|status| {
-        status
-            .code()
-            .map(Exit::Code)
-            .or(status.signal().map(Exit::Signal))
-    });
-    exit.map_or_else(
+    status.and_then(platform::exit_of).map_or_else(
         || Cause::Transport("the server closed its input or output".into()),
         Cause::Exited,
     )

@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 mod adapter;
+#[cfg(unix)]
+mod stream;
 
 pub use adapter::TokioRuntime;
 pub use mcpool_driver::api::*;

@@ -2,7 +2,6 @@
 
 use std::fs::{self, Permissions};
 use std::future::pending;
-use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
@@ -212,10 +211,9 @@ pub async fn a_detached_program_leaves_us(setup: &Setup) {
     let (reader, _stdin) = std::io::pipe().unwrap();
     process::detach(
         &shell("echo $$; read _"),
-        [Some(reader.as_fd()), Some(writer.as_fd()), None],
+        [Some(reader.into()), Some(writer.into()), None],
     )
     .unwrap();
-    drop(writer);
     let detached = setup.adopt(stdout).process().await;
     let pid = detached.info.pid;
     assert_eq!(detached.info.session, pid);
@@ -237,7 +235,7 @@ pub async fn a_detached_program_leaves_us(setup: &Setup) {
         ..Recipe::default()
     };
     assert!(
-        process::detach(&absent, [None; 3])
+        process::detach(&absent, [None, None, None])
             .unwrap_err()
             .to_string()
             .contains("was not found")

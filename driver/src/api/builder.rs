@@ -6,12 +6,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpool_core::{Name, OsBytes, hub};
+use mcpool_core::{Name, hub};
 
 use super::Era;
 use super::transports::Transports;
 use super::{BudgetPolicy, EntryOptions, Keeper, Pool, Root, Transport};
-use crate::{Runtime, StdioConnector};
+use crate::{Runtime, StdioConnector, os_bytes};
 
 /// Sets up a [`Pool`].
 #[must_use = "call `build` to get the pool"]
@@ -202,13 +202,12 @@ impl Builder {
 
     /// Makes the pool. Nothing starts until the first acquire.
     pub fn build(mut self) -> Pool {
-        let bytes = |text: OsString| OsBytes(text.into_encoded_bytes());
         let env = self
             .base_env
             .unwrap_or_else(|| std::env::vars_os().collect());
         self.hub.host_env = env
             .into_iter()
-            .map(|(name, value)| (bytes(name), bytes(value)))
+            .map(|(name, value)| (os_bytes(name), os_bytes(value)))
             .collect();
         if self.kill_switch {
             self.hub.pool.pooled.clear();

@@ -5,6 +5,8 @@ mod outlet;
 mod queue;
 mod read;
 
+#[cfg(windows)]
+pub use crate::platform::on_threads;
 pub use lines::{parse, read_lines};
 pub use outlet::Outlet;
 pub use queue::WriteQueue;

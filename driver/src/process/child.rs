@@ -4,13 +4,22 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use super::handle::Clock;
-use super::kept::Kept;
-use super::pipes::LargePipe;
-use super::recipe::explain_system;
-use super::watched::Watched;
-use super::{Keeper, Pipes, Recipe, SweepResult};
+use serde::{Deserialize, Serialize};
+
+use super::{Clock, Keeper, Pipes, Recipe};
 use crate::Runtime;
+use crate::platform::Tree;
+
+/// What closing a server did about its descendants. The server itself is not counted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SweepResult {
+    /// How many descendants were found running.
+    pub found: usize,
+    /// How many of them were sent a signal. Others may have ended by themselves.
+    pub signalled: usize,
+    /// Why some process may be left.
+    pub error: Option<String>,
+}
 
 /// A server and all its descendants.
 ///
@@ -19,48 +28,21 @@ use crate::Runtime;
 pub struct Child {
     pid: u32,
     tree: Tree,
-    _large_pipe: Option<LargePipe>,
 }
 
-enum Tree {
-    Kept(Kept),
-    Watched(Watched),
-}
-
-/// Starts a server, with default signal handling, a process group apart from the host's, and no
-/// descriptor but its three pipes. Dropping the future leaves no process.
+/// Starts a server. Dropping the future leaves no process.
+///
+/// On Unix it has default signal handling, a process group apart from the host's, and no descriptor
+/// but its three pipes. On Windows it has a job of its own and a console with no window; like any
+/// child there, it also gets the handles that the host has left inheritable.
 pub async fn spawn(
     runtime: &Arc<dyn Runtime>,
     keeper: &Keeper,
     recipe: &Recipe,
 ) -> io::Result<(Child, Pipes)> {
-    let start = async {
-        let image = recipe.image()?;
-        let (pipes, stdio) = Pipes::new()?;
-        let large_pipe = LargePipe::claim(&pipes.stdout);
-        let clock = Clock(Arc::clone(runtime));
-        let (tree, pid) = match keeper {
-            Keeper::None => {
-                let (watched, pid) = Watched::spawn(clock, &image, stdio)?;
-                (Tree::Watched(watched), pid)
-            }
-            Keeper::Program(program) => {
-                let (kept, pid) = Kept::spawn(clock, program, &image, stdio).await?;
-                (Tree::Kept(kept), pid)
-            }
-        };
-        Ok((
-            Child {
-                pid,
-                tree,
-                _large_pipe: large_pipe,
-            },
-            pipes,
-        ))
-    };
-    start
-        .await
-        .map_err(|error| explain_system(&recipe.program, error))
+    recipe.check()?;
+    let (tree, pid, pipes) = Tree::spawn(Clock(Arc::clone(runtime)), keeper, recipe).await?;
+    Ok((Child { pid, tree }, pipes))
 }
 
 impl Child {
@@ -74,10 +56,7 @@ impl Child {
     /// `None` means that the status is lost, as when the keeper was killed. Cancel-safe, and may be
     /// called again.
     pub async fn exited(&mut self) -> Option<ExitStatus> {
-        match &mut self.tree {
-            Tree::Kept(kept) => kept.exited().await,
-            Tree::Watched(watched) => watched.exited().await,
-        }
+        self.tree.exited().await
     }
 
     /// Ends the whole tree, and returns when it is gone.
@@ -85,15 +64,14 @@ impl Child {
     /// Drops `stdin`, which should be the last owner of the server's input; waits up to 2 s; sends
     /// SIGTERM; waits up to 2 s; sends SIGKILL. Descendants of a server that exits before SIGTERM
     /// get it at once, and SIGKILL 0.2 s later. When `kill_now` resolves, skips to SIGKILL.
+    ///
+    /// Windows has no SIGTERM, so there the first wait is the only one.
     pub async fn close(
         self,
         stdin: impl Send,
         kill_now: impl Future<Output = ()> + Send,
     ) -> SweepResult {
-        let result = match self.tree {
-            Tree::Kept(kept) => kept.close(stdin, kill_now).await,
-            Tree::Watched(watched) => watched.close(stdin, kill_now).await,
-        };
+        let result = self.tree.close(stdin, kill_now).await;
         if let Some(error) = &result.error {
             let SweepResult {
                 found, signalled, ..

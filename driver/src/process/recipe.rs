@@ -1,31 +1,30 @@
 //! How to start a program, and what to say when it does not start.
 
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, access};
-use rustix::io::Errno;
-
-use crate::sys::{Failure, Image, Step};
-
-/// Searched when a recipe has no `PATH`, as the C library would.
-const DEFAULT_PATH: &str = "/bin:/usr/bin";
+use super::Descriptor;
+use crate::platform;
 
 /// How to start a program. `Debug` shows no argument and no variable's value.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Recipe {
     /// A path, or a name with no slash to look up on the `PATH` in [`env`](Self::env).
+    ///
+    /// Windows also tries the endings in `PATHEXT`, so that `npx` finds `npx.cmd`.
     pub program: OsString,
-    /// The arguments after the program's name.
+    /// The arguments after the program's name. They reach it as text, even through a batch file.
     pub args: Vec<OsString>,
     /// The working directory, or `None` for the host's. Relative programs start from here.
     pub cwd: Option<PathBuf>,
     /// The whole environment: nothing is inherited. Of two equal names, the later wins.
+    ///
+    /// Windows ignores the case of names, and adds the host's `SystemRoot`, `SystemDrive`, `windir`,
+    /// `ComSpec`, `PATHEXT`, `TEMP` and `TMP` where they are missing, as programs fail without them.
     pub env: Vec<(OsString, OsString)>,
-    /// The file mode mask, or `None` for the host's.
+    /// The file mode mask, or `None` for the host's. Windows has none.
     pub umask: Option<u32>,
 }
 
@@ -44,19 +43,21 @@ impl Recipe {
     pub fn find_program(&self) -> io::Result<PathBuf> {
         let program = &self.program;
         let cwd = self.cwd.as_deref().unwrap_or(Path::new(""));
-        if program.as_bytes().contains(&b'/') {
-            return std::path::absolute(cwd.join(program));
+        let spellings = platform::spellings(self);
+        let files_in = |folder: PathBuf| {
+            let paths = spellings.iter().map(move |name| folder.join(name));
+            paths.filter(|path| path.is_file())
+        };
+        if (program.as_encoded_bytes().iter()).any(|byte| std::path::is_separator((*byte).into())) {
+            let file = files_in(cwd.into()).next();
+            return std::path::absolute(file.unwrap_or_else(|| cwd.join(program)));
         }
-        let path = self.env.iter().rfind(|(name, _)| name == "PATH");
-        let path = path.map_or(OsStr::new(DEFAULT_PATH), |(_, value)| value);
-        let files: Vec<_> = std::env::split_paths(path)
-            .map(|directory| cwd.join(directory).join(program))
-            .filter(|candidate| candidate.is_file())
+        let files: Vec<_> = platform::search_path(self.variable("PATH"))
+            .into_iter()
+            .flat_map(|folder| files_in(cwd.join(folder)))
             .collect();
         // A file that is not executable is better than none: its error says what to fix.
-        let executable = files
-            .iter()
-            .find(|file| access(*file, Access::EXEC_OK).is_ok());
+        let executable = files.iter().find(|file| platform::is_executable(file));
         match executable.or(files.first()) {
             Some(file) => std::path::absolute(file),
             None => Err(io::Error::new(
@@ -68,101 +69,65 @@ impl Recipe {
         }
     }
 
-    pub(super) fn image(&self) -> io::Result<Image> {
-        let invalid = |message: String| io::Error::new(ErrorKind::InvalidInput, message);
-        let c_string = |bytes: &[u8], what: fmt::Arguments<'_>| {
-            CString::new(bytes)
-                .map_err(|_| invalid(format!("{what} contains a NUL byte: remove it")))
-        };
-        let mut argv = vec![c_string(
-            self.program.as_bytes(),
-            format_args!("the program's name"),
-        )?];
-        for (number, argument) in (1..).zip(&self.args) {
-            argv.push(c_string(
-                argument.as_bytes(),
-                format_args!("argument {number}"),
-            )?);
-        }
-        let mut envp = Vec::new();
-        let mut names = std::collections::HashSet::new();
-        for (name, value) in self.env.iter().rev().filter(|(name, _)| names.insert(name)) {
-            if name.is_empty() || name.as_bytes().contains(&b'=') {
-                // Not shown, because what follows the `=` is probably a secret.
-                return Err(invalid(
-                    "a variable's name is empty or contains `=`: give name and value apart".into(),
-                ));
+    /// The value that [`env`](Self::env) gives to `name`.
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+        let mut env = self.env.iter();
+        let (_, value) = env.rfind(|(key, _)| platform::is_same_variable(key, name))?;
+        Some(value)
+    }
+
+    /// Refuses what no system can pass on.
+    pub(super) fn check(&self) -> io::Result<()> {
+        let invalid = |message: String| Err(io::Error::new(ErrorKind::InvalidInput, message));
+        let refuse_nul = |text: &OsStr, what: fmt::Arguments<'_>| {
+            if text.as_encoded_bytes().contains(&0) {
+                return invalid(format!("{what} contains a NUL byte: remove it"));
             }
-            let pair = [name.as_bytes(), b"=", value.as_bytes()].concat();
-            envp.push(c_string(&pair, format_args!("variable {name:?}"))?);
+            Ok(())
+        };
+        refuse_nul(&self.program, format_args!("the program's name"))?;
+        for (number, argument) in (1..).zip(&self.args) {
+            refuse_nul(argument, format_args!("argument {number}"))?;
         }
-        envp.reverse();
-        let path =
-            |path: &Path| c_string(path.as_os_str().as_bytes(), format_args!("path {path:?}"));
-        Ok(Image {
-            cwd: self.cwd.as_deref().map(path).transpose()?,
-            path: path(&self.find_program()?)?,
-            argv,
-            envp,
-            umask: self.umask,
-        })
+        for (name, value) in &self.env {
+            if !platform::is_variable_name(name) {
+                // Not shown, because what follows the `=` is probably a secret.
+                return invalid(
+                    "a variable's name is empty or contains `=`: give name and value apart".into(),
+                );
+            }
+            refuse_nul(name, format_args!("variable {name:?}"))?;
+            refuse_nul(value, format_args!("variable {name:?}"))?;
+        }
+        let cwd = self.cwd.as_deref().unwrap_or(Path::new(""));
+        refuse_nul(cwd.as_os_str(), format_args!("path {cwd:?}"))
     }
 }
 
-/// Words the failure to launch `image`: the cause, then the remedy.
-pub(super) fn explain(image: &Image, failure: Failure) -> io::Error {
-    let path = Path::new(OsStr::from_bytes(image.path.as_bytes()));
-    let cause = io::Error::from_raw_os_error(failure.errno);
-    let message = match (failure.step, Errno::from_raw_os_error(failure.errno)) {
-        (Step::EnterDirectory, errno) => {
-            let cwd = OsStr::from_bytes(image.cwd.as_deref().unwrap_or_default().to_bytes());
-            match errno {
-                Errno::NOENT => format!(
-                    "working directory {cwd:?} does not exist: create it, or choose another"
-                ),
-                _ => format!("cannot enter working directory {cwd:?} ({cause}): choose another"),
-            }
-        }
-        (Step::Execute, Errno::NOENT) if path.exists() => {
-            format!(
-                "the interpreter or loader of {path:?} was not found: check its `#!` line and line endings"
-            )
-        }
-        (Step::Execute, Errno::NOENT | Errno::NOTDIR) => {
-            format!("program {path:?} was not found: install it, or correct the path")
-        }
-        (Step::Execute, Errno::ACCESS) if path.is_dir() => {
-            format!("program {path:?} is a directory: name the file to run")
-        }
-        (Step::Execute, Errno::ACCESS) => {
-            format!(
-                "program {path:?} is not executable: run `chmod +x` on it, or name its interpreter first"
-            )
-        }
-        (Step::Execute, Errno::TOOBIG) => {
-            format!(
-                "the arguments and environment of {path:?} are too large: pass the data in a file"
-            )
-        }
-        _ => return explain_system(path.as_os_str(), cause),
-    };
-    io::Error::new(cause.kind(), message)
+/// Starts a program that is to outlive this process, and returns once it is executing.
+///
+/// `stdio` is its standard input, output and error, with `None` for the null device. It inherits
+/// nothing else that is open. With no `cwd` in the recipe it runs in `/`, or in Windows's folder.
+///
+/// On Unix it is outside this process's tree and session. On Windows it has no console, and cannot
+/// be a batch file. It leaves this process's job if the job allows that, and its tree if this
+/// program has called [`run_keeper_if_asked`](super::run_keeper_if_asked).
+pub fn detach(recipe: &Recipe, stdio: [Option<Descriptor>; 3]) -> io::Result<()> {
+    recipe.check()?;
+    platform::detach(recipe, stdio)
 }
 
-/// Words a failure that lies with the system and not with `program`.
-pub(super) fn explain_system(program: &OsStr, cause: io::Error) -> io::Error {
-    let remedy = match Errno::from_io_error(&cause) {
-        // Not the system's: already worded.
-        None => return cause,
-        Some(Errno::MFILE | Errno::NFILE | Errno::TOOMANYREFS) => {
-            ": no file descriptors are left; raise `ulimit -n`, or run fewer servers"
-        }
-        Some(Errno::AGAIN) => ": no processes are left; raise `ulimit -u`, or run fewer servers",
-        Some(Errno::NOSYS) => ": Linux 5.9 or later is needed",
-        Some(_) => "",
-    };
-    io::Error::new(
-        cause.kind(),
-        format!("cannot start {program:?} ({cause}){remedy}"),
-    )
+/// What keeps a program from starting, on any system: the cause, then the remedy.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Obstacle<'a> {
+    #[error("working directory {0:?} does not exist: create it, or choose another")]
+    NoDirectory(&'a Path),
+    #[error("cannot enter working directory {0:?} ({1}): choose another")]
+    ClosedDirectory(&'a Path, &'a io::Error),
+    #[error("program {0:?} was not found: install it, or correct the path")]
+    NoProgram(&'a Path),
+    #[error("program {0:?} is a directory: name the file to run")]
+    IsDirectory(&'a Path),
+    #[error("the arguments and environment of {0:?} are too large: pass the data in a file")]
+    TooLarge(&'a Path),
 }

@@ -1,7 +1,6 @@
 //! HTTP clients that take their proxies and certificates from a session's variables.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +12,8 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 
 use super::RemoteError;
+use crate::os_string;
+use crate::platform::is_same_variable;
 
 /// The variables that choose a proxy. Of each pair, the lowercase one wins.
 pub const PROXY_VARIABLES: [&str; 8] = [
@@ -47,16 +48,17 @@ pub(super) enum Purpose {
 
 /// The variables that say how servers are reached. Of two with one name, the later counts.
 #[derive(Clone)]
-pub(super) struct Network(Vec<(OsBytes, OsBytes)>);
+pub(super) struct Network(Vec<(OsString, OsString)>);
 
 impl Network {
     pub(super) fn new<'a>(env: impl IntoIterator<Item = &'a (OsBytes, OsBytes)>) -> Self {
-        let counts = |name: &OsBytes| {
+        let counts = |name: &OsStr| {
             let mut known = PROXY_VARIABLES.iter().chain(&CERTIFICATE_VARIABLES);
-            known.any(|known| known.as_bytes() == name.0)
+            known.any(|known| is_same_variable(name, known))
         };
-        let env = env.into_iter().filter(|(name, _)| counts(name));
-        Self(env.cloned().collect())
+        let env = env.into_iter();
+        let env = env.map(|(name, value)| (os_string(name), os_string(value)));
+        Self(env.filter(|(name, _)| counts(name)).collect())
     }
 
     pub(super) async fn client(&self, purpose: Purpose) -> Result<Client, RemoteError> {
@@ -96,8 +98,11 @@ impl Network {
     }
 
     fn get(&self, name: &str) -> Option<&OsStr> {
-        let (_, value) = self.0.iter().rfind(|(key, _)| key.0 == name.as_bytes())?;
-        Some(OsStr::from_bytes(&value.0)).filter(|value| !value.is_empty())
+        let (_, value) = self
+            .0
+            .iter()
+            .rfind(|(key, _)| is_same_variable(key, name))?;
+        Some(value.as_os_str()).filter(|value| !value.is_empty())
     }
 
     fn proxies(&self) -> Result<Vec<Proxy>, RemoteError> {

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -28,7 +27,7 @@ pub fn hand_over(command: &mut Command) -> io::Error {
 /// Starts a program outside this process's tree, and gives the reading end of its stderr.
 pub fn start_detached(recipe: &Recipe) -> io::Result<io::PipeReader> {
     let (reader, writer) = io::pipe()?;
-    detach(recipe, [None, None, Some(writer.as_fd())])?;
+    detach(recipe, [None, None, Some(writer.into())])?;
     Ok(reader)
 }
 

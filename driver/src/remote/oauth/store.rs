@@ -3,9 +3,8 @@
 //! Each identity has a folder, named by its digest. In it are a lock, the grant in a file named by
 //! the digest of its issuer, and the latest request for a login.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -16,6 +15,7 @@ use rmcp::transport::auth::{AuthorizationMetadata, StoredCredentials};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::platform::{create_private_folder, open_private_file, sync_folder};
 use crate::remote::RemoteError;
 use crate::remote::endpoint::address;
 
@@ -182,19 +182,14 @@ impl Folder {
     /// Blocks until no other process or connection has the turn.
     pub(super) fn take_turn(&self) -> Result<Turn, RemoteError> {
         let take = || {
-            self.create()?;
-            let mut options = File::options();
-            let file = (options.create(true).append(true).mode(0o600)).open(self.0.join("lock"))?;
+            create_private_folder(&self.0)?;
+            let file = open_private_file(&self.0.join("lock"))?;
             file.lock().map(|()| file)
         };
         Ok(Turn {
             _lock: take().map_err(|error| failed("lock", &self.0, &error))?,
             folder: self.clone(),
         })
-    }
-
-    fn create(&self) -> io::Result<()> {
-        (DirBuilder::new().recursive(true).mode(0o700)).create(&self.0)
     }
 
     fn grant_files(&self) -> Result<Vec<PathBuf>, RemoteError> {
@@ -206,12 +201,12 @@ impl Folder {
     fn write(&self, path: &Path, content: &impl Serialize) -> Result<(), RemoteError> {
         let version = VERSION;
         let write = || {
-            self.create()?;
+            create_private_folder(&self.0)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
             file.write_all(&serde_json::to_vec(&Versioned { version, content })?)?;
             file.as_file().sync_all()?;
             file.persist(path)?;
-            File::open(&self.0)?.sync_all()
+            sync_folder(&self.0)
         };
         write().map_err(|error| failed("write", path, &error))
     }

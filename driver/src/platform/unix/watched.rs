@@ -8,12 +8,12 @@ use std::sync::Arc;
 use futures_lite::future::or;
 use rustix::process::{Signal, kill_process_group};
 
-use super::handle::{Clock, Handle, number, readable};
+use super::handle::{Handle, number, readable};
 use super::host::null_device;
-use super::sweep::{Sweep, SweepResult};
-use super::{GRACE, LEFTOVER_GRACE, Recipe};
+use super::sweep::Sweep;
+use super::{Image, Placement};
 use crate::Stream;
-use crate::sys::{Image, Placement};
+use crate::process::{Clock, GRACE, LEFTOVER_GRACE, Recipe, SweepResult};
 
 /// Ends its own group once its input ends, which is when the host has died.
 const WATCHER: &str = "trap '' HUP INT QUIT TERM USR1 USR2 TSTP TTIN TTOU; read -r _; \
@@ -22,7 +22,7 @@ const WATCHER: &str = "trap '' HUP INT QUIT TERM USR1 USR2 TSTP TTIN TTOU; read 
 pub(super) struct Watched {
     clock: Clock,
     server: Handle,
-    /// The server's pidfd, on the reactor.
+    /// The server's exit descriptor, on the reactor.
     exit: Arc<dyn Stream>,
     /// Leads the group, and starts first so that the server is never unwatched.
     watcher: Handle,
@@ -43,7 +43,7 @@ impl Watched {
         sweep.set_server(pid);
         let exit = sweep
             .follow(server.pid)
-            .and_then(|()| clock.0.adopt(server.pidfd.try_clone()?))
+            .and_then(|()| clock.0.adopt(server.exit.try_clone()?))
             .inspect_err(|_| kill_group(&watcher))?;
         Ok((
             Self {
@@ -128,7 +128,7 @@ fn start_watcher() -> io::Result<(Handle, PipeWriter)> {
     let null = null_device()?;
     let stdio = [input.as_fd(), null.as_fd(), null.as_fd()];
     let watcher =
-        Handle::launch(&recipe.image()?, stdio, Placement::NewGroup).map_err(|error| {
+        Handle::launch(&Image::of(&recipe)?, stdio, Placement::NewGroup).map_err(|error| {
             io::Error::new(
                 error.kind(),
                 format!("a server with no keeper needs a shell to watch it: {error}"),

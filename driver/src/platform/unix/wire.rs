@@ -15,8 +15,8 @@ use rustix::net::{
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::SweepResult;
-use crate::sys::Failure;
+use super::Failure;
+use crate::process::SweepResult;
 
 /// Goes up with any change to this file's formats.
 pub(super) const VERSION: u32 = 1;
@@ -40,6 +40,7 @@ pub(super) fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(line)
 }
 
+/// The caller still holds the other end, so this cannot raise SIGPIPE.
 pub(super) fn send_stdio(lifeline: impl AsFd, stdio: &[BorrowedFd<'_>; 3]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = SendAncillaryBuffer::new(&mut space);
@@ -48,11 +49,12 @@ pub(super) fn send_stdio(lifeline: impl AsFd, stdio: &[BorrowedFd<'_>; 3]) -> io
         lifeline,
         &[IoSlice::new(&[0])],
         &mut control,
-        SendFlags::NOSIGNAL,
+        SendFlags::empty(),
     )?;
     Ok(())
 }
 
+/// They are not marked close-on-exec, which macOS cannot do here. A launch closes them anyway.
 pub(super) fn receive_stdio(lifeline: impl AsFd) -> io::Result<[OwnedFd; 3]> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -60,7 +62,7 @@ pub(super) fn receive_stdio(lifeline: impl AsFd) -> io::Result<[OwnedFd; 3]> {
         lifeline,
         &mut [IoSliceMut::new(&mut [0])],
         &mut control,
-        RecvFlags::CMSG_CLOEXEC,
+        RecvFlags::empty(),
     )?;
     let descriptors = match control.drain().next() {
         Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),

@@ -13,14 +13,15 @@ use std::time::{Duration, Instant};
 use futures_lite::future::or;
 use rustix::process::Signal;
 
-use super::handle::{Clock, Handle, block_until_exit};
+use super::handle::{Handle, block_until_exit};
 use super::host::null_device;
-use super::recipe::explain;
-use super::sweep::{Sweep, SweepResult};
+use super::image::{Image, Placement, explain};
+use super::keeper;
+use super::sweep::Sweep;
 use super::wire::{self, Report};
-use super::{GRACE, KILL_PATIENCE, keeper};
 use crate::Stream;
-use crate::sys::{Image, Placement};
+use crate::platform::os::KEEPER_ADOPTS_ORPHANS;
+use crate::process::{Clock, GRACE, KILL_PATIENCE, SweepResult};
 
 /// A keeper greets first thing, so only a program that is not one takes this long.
 const HELLO_PATIENCE: Duration = Duration::from_secs(10);
@@ -166,7 +167,7 @@ impl Kept {
     pub async fn exited(&mut self) -> Option<ExitStatus> {
         self.listen(|this| this.status.is_some()).await;
         if self.status.is_none() && self.swept.is_none() {
-            // The keeper was killed, and took only the server along.
+            // The keeper was killed, and took at most the server along.
             self.sweep.kill(&self.clock).await;
         }
         self.status
@@ -178,6 +179,10 @@ impl Kept {
         kill_now: impl Future<Output = ()>,
     ) -> SweepResult {
         let clock = self.clock.clone();
+        if !KEEPER_ADOPTS_ORPHANS {
+            // The server may exit, and orphan its children, before the keeper has looked.
+            self.sweep.look();
+        }
         drop(stdin);
         self.keeper.signal(wire::CLOSE);
         // The keeper times the sequence. These limits are for a keeper that has been stopped.
@@ -191,7 +196,17 @@ impl Kept {
         clock.within(KEEPER_PATIENCE, self.listen(|_| false)).await;
 
         let result = match self.swept.take() {
-            Some(result) => result,
+            Some(result) if KEEPER_ADOPTS_ORPHANS => result,
+            Some(keepers) => {
+                self.sweep.kill(&clock).await;
+                let ours = self.sweep.result();
+                let found = keepers.found.max(ours.found);
+                SweepResult {
+                    found,
+                    signalled: found.min(keepers.signalled + ours.signalled),
+                    error: keepers.error.or(ours.error),
+                }
+            }
             None => {
                 self.sweep.kill(&clock).await;
                 let mut result = self.sweep.result();
@@ -212,8 +227,9 @@ impl Drop for Kept {
             Stage::Unproven => {}
             Stage::Keeping => {
                 self.keeper.signal(wire::KILL);
-                block_until_exit(&self.keeper.pidfd, Instant::now() + KEEPER_PATIENCE);
-                if self.keeper.status().is_some_and(|status| status.success()) {
+                block_until_exit(&self.keeper.exit, Instant::now() + KEEPER_PATIENCE);
+                let swept = self.keeper.status().is_some_and(|status| status.success());
+                if swept && KEEPER_ADOPTS_ORPHANS {
                     return;
                 }
             }

@@ -1,4 +1,4 @@
-//! The calls that neither std nor rustix offers safely. All of the project's `unsafe` is here.
+//! The calls that neither std nor rustix offers safely.
 
 #![allow(unsafe_code)]
 
@@ -9,66 +9,10 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr;
 
-use rustix::fs::Mode;
 use rustix::io::Errno;
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
-use serde::{Deserialize, Serialize};
+use rustix::process::{self, Pid, Rlimit, Signal};
 
-/// What to execute, in the kernel's terms.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Image {
-    /// Contains a slash.
-    pub path: CString,
-    pub argv: Vec<CString>,
-    pub envp: Vec<CString>,
-    pub cwd: Option<CString>,
-    pub umask: Option<u32>,
-}
-
-/// Where a new process stands among the others.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Placement {
-    /// Leads a new process group.
-    NewGroup,
-    /// Joins a group of the caller's session.
-    InGroup(Pid),
-    /// Leads a new session.
-    NewSession,
-    /// Leads a new group, and is killed when the calling thread ends.
-    Tied,
-    /// Is a grandchild in a new session. The child between exits at once.
-    Detached,
-}
-
-/// The part of a launch that failed.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) enum Step {
-    Prepare,
-    EnterDirectory,
-    Execute,
-}
-
-/// Why a launch failed.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Failure {
-    pub step: Step,
-    pub errno: i32,
-}
-
-impl From<Errno> for Failure {
-    fn from(errno: Errno) -> Self {
-        Self::at(Step::Prepare, errno)
-    }
-}
-
-impl Failure {
-    fn at(step: Step, errno: Errno) -> Self {
-        Self {
-            step,
-            errno: errno.raw_os_error(),
-        }
-    }
-}
+use crate::platform::unix::{Failure, Image, Placement, Step, settle_in};
 
 /// What the parent prepares for the child, which must not allocate, and the child's answer.
 struct Launch<'a> {
@@ -190,11 +134,7 @@ extern "C" fn run_child(argument: *mut c_void) -> c_int {
 
 /// Runs in the child, on borrowed memory: system calls only.
 fn execute(launch: &Launch<'_>) -> Result<Infallible, Failure> {
-    match launch.placement {
-        Placement::NewGroup | Placement::Tied => process::setpgid(None, None)?,
-        Placement::InGroup(group) => process::setpgid(None, Some(group))?,
-        Placement::NewSession | Placement::Detached => drop(process::setsid()?),
-    }
+    launch.placement.take()?;
     if launch.placement == Placement::Tied {
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if process::getppid() != Some(launch.parent) {
@@ -226,12 +166,7 @@ fn execute(launch: &Launch<'_>) -> Result<Infallible, Failure> {
             );
         }
     }
-    if let Some(limit) = launch.descriptor_limit {
-        process::setrlimit(Resource::Nofile, limit)?;
-    }
-    if let Some(umask) = launch.image.umask {
-        process::umask(Mode::from_bits_truncate(umask));
-    }
+    settle_in(launch.descriptor_limit, launch.image.umask)?;
     if let Some(cwd) = &launch.image.cwd {
         process::chdir::<&CStr>(cwd).map_err(|errno| Failure::at(Step::EnterDirectory, errno))?;
     }
@@ -296,8 +231,8 @@ impl Signals {
         }))
     }
 
-    /// The next pending signal's number, and its sender.
-    pub fn take(&self) -> Option<(c_int, Option<Pid>)> {
+    /// The next pending signal's number, and whether `host` sent it.
+    pub fn take(&self, host: Option<Pid>) -> Option<(c_int, bool)> {
         let mut record = [0_u8; size_of::<libc::signalfd_siginfo>()];
         rustix::io::read(&self.0, &mut record).ok()?;
         // SAFETY: The array has the record's size, and the record holds only integers.
@@ -308,14 +243,14 @@ impl Signals {
                 .read_unaligned()
         };
         let sender = i32::try_from(record.ssi_pid).ok().and_then(Pid::from_raw);
-        Some((record.ssi_signo as c_int, sender))
+        Some((record.ssi_signo as c_int, sender == host))
     }
 }
 
 /// Hands freed heap pages back to the system, which glibc does not do by itself after a burst of
-/// large messages. Does nothing with other C libraries.
+/// large messages. Does nothing with other C libraries, or on other systems.
 pub fn release_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[cfg(target_env = "gnu")]
     // SAFETY: `malloc_trim` is thread-safe and touches only memory that is free.
     unsafe {
         libc::malloc_trim(0);

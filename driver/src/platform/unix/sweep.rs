@@ -6,26 +6,14 @@ use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
-use serde::{Deserialize, Serialize};
+use rustix::process::{Pid, Signal};
 
-use super::KILL_PATIENCE;
-use super::handle::{Clock, block_until_exit, number};
-use super::table::{ProcessInfo, ProcessTable};
+use super::handle::{await_exit, block_until_exit, number};
+use crate::platform::os;
+use crate::process::{Clock, KILL_PATIENCE, ProcessInfo, ProcessTable, SweepResult};
 
 const MAX_PROCESSES: usize = 256;
 const MAX_LEVELS: usize = 8;
-
-/// What closing a server did about its descendants. The server itself is not counted.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SweepResult {
-    /// How many descendants were found running.
-    pub found: usize,
-    /// How many of them were sent a signal. Others may have ended by themselves.
-    pub signalled: usize,
-    /// Why some process may be left.
-    pub error: Option<String>,
-}
 
 /// Process id and start time.
 type Identity = (u32, u64);
@@ -103,8 +91,8 @@ impl Sweep {
     /// Signals what the last snapshot found.
     pub fn signal(&mut self, signal: Signal) {
         for process in &self.running {
-            let send = |pidfd| Ok(pidfd_send_signal(pidfd, signal)?);
-            match pin(process).and_then(|pidfd| pidfd.map(send).transpose()) {
+            let send = |(pid, exit)| os::signal(pid, &exit, signal);
+            match pin(process).and_then(|pinned| pinned.map(send).transpose()) {
                 Ok(Some(())) => drop(self.signalled.insert(identity(process))),
                 Err(error) if Errno::from_io_error(&error) != Some(Errno::SRCH) => {
                     self.error = Some(format!("cannot signal process {}: {error}", process.pid));
@@ -114,11 +102,11 @@ impl Sweep {
         }
     }
 
-    /// A pidfd for one process of the last snapshot that still runs.
+    /// The exit descriptor of one process of the last snapshot that still runs.
     fn survivor(&mut self) -> Option<OwnedFd> {
         while let Some(process) = self.running.last() {
-            if let Ok(Some(pidfd)) = pin(process) {
-                return Some(pidfd);
+            if let Ok(Some((_, exit))) = pin(process) {
+                return Some(exit);
             }
             self.running.pop();
         }
@@ -127,8 +115,8 @@ impl Sweep {
 
     /// Waits for what the last snapshot found to end.
     pub async fn ended(&mut self, clock: &Clock) {
-        while let Some(pidfd) = self.survivor() {
-            clock.exit_of(pidfd).await;
+        while let Some(exit) = self.survivor() {
+            await_exit(clock, exit).await;
         }
     }
 
@@ -146,7 +134,7 @@ impl Sweep {
         while self.kill_once(Instant::now() < deadline) {
             while self
                 .survivor()
-                .is_some_and(|pidfd| block_until_exit(&pidfd, deadline))
+                .is_some_and(|exit| block_until_exit(&exit, deadline))
             {}
         }
     }
@@ -196,12 +184,12 @@ impl Sweep {
     }
 }
 
-/// A pidfd for `process`, unless it has ended. Checking after opening proves whose it is.
-fn pin(process: &ProcessInfo) -> io::Result<Option<OwnedFd>> {
+/// The id and exit descriptor of `process`, unless it has ended. Checking after opening proves whose it is.
+fn pin(process: &ProcessInfo) -> io::Result<Option<(Pid, OwnedFd)>> {
     let pid = Pid::from_raw(process.pid.cast_signed()).ok_or(Errno::SRCH)?;
-    let pidfd = pidfd_open(pid, PidfdFlags::empty());
+    let exit = os::watch_exit(pid);
     match ProcessInfo::read(process.pid)? {
-        Some(now) if now.start_time == process.start_time && !now.zombie => Ok(Some(pidfd?)),
+        Some(now) if now.start_time == process.start_time && !now.zombie => Ok(Some((pid, exit?))),
         _ => Ok(None),
     }
 }

@@ -1,4 +1,4 @@
-//! The keeper process: one thread, the server's parent, and heir to all its orphans.
+//! The keeper process: the server's parent, and on Linux heir to all its orphans.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
@@ -12,8 +12,12 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use super::handle::{block_until_ready, number};
 use super::sweep::Sweep;
 use super::wire::{self, Report};
-use super::{GRACE, LEFTOVER_GRACE, keeper};
-use crate::sys::{self, Image, Placement, Signals};
+use super::{Image, Placement, keeper};
+use crate::platform::os::{self, KEEPER_ADOPTS_ORPHANS, Signals};
+use crate::process::{GRACE, KILL_PATIENCE, LEFTOVER_GRACE};
+
+/// How often to look for descendants that are not our children, whose ends send no signal.
+const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Each of the two waits when no host is left, so that the tree is gone within 2 s.
 const ABANDONED_GRACE: Duration = Duration::from_millis(900);
@@ -55,8 +59,9 @@ struct Keeping {
     host: Option<Pid>,
     /// Until it is reaped.
     server: Option<Pid>,
-    /// A subreaper with no child has no descendant.
-    childless: bool,
+    /// No descendant is left.
+    alone: bool,
+    sweep: Sweep,
     urgency: Urgency,
 }
 
@@ -66,15 +71,15 @@ pub(super) fn run() -> io::Result<()> {
         lifeline: io::stdin().as_fd().try_clone_to_owned()?.into(),
         host: process::getppid(),
         server: None,
-        childless: false,
+        alone: false,
+        sweep: Sweep::new(process::getpid()),
         urgency: Urgency::Running,
     };
-    rustix::thread::set_name(keeper::NAME)?;
-    process::set_child_subreaper(Some(process::getpid()))?;
+    os::become_keeper(keeper::NAME)?;
     if let Some(server) = keeping.start()? {
         // So as not to keep the host's directory busy. From here on, no error may end the keeper.
         let _ = process::chdir(c"/");
-        sys::release_free_memory();
+        os::release_free_memory();
         keeping.keep(server);
     }
     Ok(())
@@ -91,7 +96,7 @@ impl Keeping {
         BufReader::new(&self.lifeline).read_until(b'\n', &mut line)?;
         let image: Image =
             serde_json::from_slice(&line).map_err(|_| io::Error::other("no recipe arrived"))?;
-        let launched = sys::launch(
+        let launched = os::launch(
             &image,
             stdio.each_ref().map(AsFd::as_fd),
             Placement::Tied,
@@ -107,44 +112,49 @@ impl Keeping {
     }
 
     fn keep(&mut self, server: Pid) {
+        self.sweep.set_server(number(server));
         self.wait(|this| this.urgency > Urgency::Running, |_| None);
+        if !KEEPER_ADOPTS_ORPHANS {
+            // Once the server exits, nothing ties its children in other sessions to it.
+            self.sweep.look();
+        }
         self.wait(|this| this.server.is_none(), Urgency::grace_after_input);
 
-        let mut sweep = Sweep::new(process::getpid());
-        sweep.set_server(number(server));
-        if !self.childless && self.urgency < Urgency::Now {
-            sweep.look();
-            sweep.signal(Signal::TERM);
+        if !self.alone && self.urgency < Urgency::Now {
+            self.sweep.look();
+            self.sweep.signal(Signal::TERM);
             let longest = if self.server.is_some() {
                 GRACE
             } else {
                 LEFTOVER_GRACE
             };
             self.wait(
-                |this| this.childless,
+                |this| this.alone,
                 |urgency| Some(urgency.grace_after_sigterm().min(longest)),
             );
         }
-        if !self.childless {
-            self.kill(&mut sweep);
+        if !self.alone {
+            self.kill();
         }
-        sweep.settle(self.childless);
-        self.report(&Report::Swept(sweep.result()));
+        if KEEPER_ADOPTS_ORPHANS || !self.alone {
+            self.sweep.settle(self.alone);
+        }
+        self.report(&Report::Swept(self.sweep.result()));
     }
 
-    /// The orphans of each round come to us, so the sweep's limits only add rounds.
-    fn kill(&mut self, sweep: &mut Sweep) {
-        let deadline = Instant::now() + super::KILL_PATIENCE;
+    /// Each round finds the orphans of the last, so the sweep's limits only add rounds.
+    fn kill(&mut self) {
+        let deadline = Instant::now() + KILL_PATIENCE;
         if let Some(server) = self.server {
             // First a snapshot, to count them. The group's id is safe until the server is reaped.
-            sweep.look();
-            sweep.signal(Signal::KILL);
+            self.sweep.look();
+            self.sweep.signal(Signal::KILL);
             let _ = process::kill_process_group(server, Signal::KILL);
         }
         // A snapshot can miss a process that forks and exits meanwhile; having no child cannot.
-        while !self.childless && Instant::now() < deadline {
-            sweep.kill_blocking();
-            self.wait(|this| this.childless, |_| Some(Duration::from_millis(10)));
+        while !self.alone && Instant::now() < deadline {
+            self.sweep.kill_blocking();
+            self.wait(|this| this.alone, |_| Some(Duration::from_millis(10)));
         }
     }
 
@@ -168,7 +178,13 @@ impl Keeping {
             } else {
                 1
             };
-            block_until_ready(&mut events[..watched], deadline);
+            let must_look =
+                !KEEPER_ADOPTS_ORPHANS && self.server.is_none() && self.urgency > Urgency::Running;
+            let look = must_look.then(|| Instant::now() + LOOK_INTERVAL);
+            block_until_ready(
+                &mut events[..watched],
+                deadline.into_iter().chain(look).min(),
+            );
             if !events[1].revents().is_empty() {
                 self.urgency = Urgency::Abandoned;
             }
@@ -176,9 +192,8 @@ impl Keeping {
     }
 
     fn take_signals(&mut self) {
-        while let Some((signal, sender)) = self.signals.take() {
+        while let Some((signal, from_host)) = self.signals.take(self.host) {
             // Some programs tell their parent that they are ready with these same signals.
-            let from_host = sender == self.host;
             self.urgency = self.urgency.max(match Signal::from_named_raw(signal) {
                 Some(wire::CLOSE) if from_host => Urgency::Closing,
                 Some(wire::KILL) if from_host => Urgency::Now,
@@ -198,7 +213,11 @@ impl Keeping {
                     });
                 }
                 Ok(Some(_)) => {}
-                other => return self.childless = matches!(other, Err(Errno::CHILD)),
+                // A subreaper with no child has no descendant.
+                Err(Errno::CHILD) => {
+                    return self.alone = KEEPER_ADOPTS_ORPHANS || !self.sweep.look();
+                }
+                _ => return self.alone = false,
             }
         }
     }
