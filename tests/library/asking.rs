@@ -18,8 +18,11 @@ on_both_runtimes![
     a_handler_is_dropped_with_its_lease,
 ];
 
+/// How the URI of a path from [`root`] goes on after `file:`.
+const DRIVE: &str = if cfg!(windows) { "///C:/" } else { "///" };
+
 fn root(path: &str) -> [Root; 1] {
-    [Root::from_path(path).unwrap()]
+    [Root::from_path(format!("{}{path}", DRIVE.trim_matches('/'))).unwrap()]
 }
 
 fn join_with(world: &World, pool: &Pool, options: SessionOptions) -> (Session, Lease) {
@@ -59,7 +62,7 @@ fn sessions_share_only_with_equal_roots(world: &World) {
         (&other.1, "file:///other"),
     ] {
         wait_until("the roots to arrive", || {
-            whoami(lease)["roots"] == json!([uri])
+            whoami(lease)["roots"] == json!([uri.replace("///", DRIVE)])
         });
     }
     assert_eq!(world.pool().session().set_roots(root("/a")), Err(NoRoots));
@@ -81,7 +84,7 @@ fn changed_roots_move_a_sharer_and_are_told_to_an_owner(world: &World) {
         (&stays, "file:///a"),
     ] {
         wait_until("the roots to arrive", || {
-            whoami(lease)["roots"] == json!([uri])
+            whoami(lease)["roots"] == json!([uri.replace("///", DRIVE)])
         });
     }
     assert_eq!((server(&moved), server(&stays)), (own, shared));

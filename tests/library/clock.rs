@@ -1,11 +1,9 @@
 //! A runtime of the host's own: another one, with time that can jump forward.
 
-use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use mcpool_smol::runtime::{Runtime, Stream, Task};
+use mcpool_smol::runtime::{Runtime, Task};
 use smol::channel::{Sender, bounded};
 use smol::future::FutureExt;
 
@@ -60,7 +58,11 @@ impl Runtime for Clock {
         })
     }
 
-    fn adopt(&self, descriptor: OwnedFd) -> io::Result<Arc<dyn Stream>> {
+    #[cfg(unix)]
+    fn adopt(
+        &self,
+        descriptor: std::os::fd::OwnedFd,
+    ) -> std::io::Result<Arc<dyn mcpool_smol::runtime::Stream>> {
         self.runtime.adopt(descriptor)
     }
 }

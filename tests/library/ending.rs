@@ -11,17 +11,25 @@ use crate::world::*;
 on_both_runtimes![
     a_drain_fails_waiters_and_refuses_everything,
     what_outlasts_the_drain_timeout_is_killed,
+    a_drain_ends_a_servers_descendants,
     dropping_the_pool_ends_servers_that_are_still_held,
     a_crashed_servers_descendants_go_too,
 ];
 
 const DRAINING: CallError = CallError::Unavailable(AcquireError::Draining);
 
-/// The child and the detached grandchild of the one `--stubborn` server.
-pub fn descendants(world: &World) -> Vec<Process> {
-    wait_for("the server's descendants", || {
+/// Those descendants of the one `--stubborn` server that must end with it: its child, and where the
+/// system can find it, the grandchild that has left its session.
+pub fn within_reach(world: &World, keeper: bool) -> Vec<Process> {
+    let mut found = wait_for("the server's descendants", || {
         Some(world.journal().descendants()).filter(|found| found.len() == 2)
-    })
+    });
+    if cfg!(target_os = "macos") || cfg!(target_os = "linux") && !keeper {
+        let session = world.journal().spawns()[0].session();
+        found.retain(|process| process.session() == session);
+        assert_eq!(found.len(), 1);
+    }
+    found
 }
 
 fn a_drain_fails_waiters_and_refuses_everything(world: &World) {
@@ -53,13 +61,21 @@ fn what_outlasts_the_drain_timeout_is_killed(world: &World) {
     let builder = world.builder().drain_timeout(Duration::ZERO);
     let pool = builder.keeper(Keeper::this_program()).build();
     let (_session, lease) = join(&pool, "echo", &world.config(&["--stubborn"]));
-    let tree = [descendants(world), vec![server(&lease)]].concat();
+    let tree = [within_reach(world, true), vec![server(&lease)]].concat();
     let report = wait(pool.drain_all());
     // On a loaded machine the kill can take so long that the entry is reported as an error.
     let killed = report.forced as usize + report.errors.len();
     assert_eq!((report.drained, killed), (0, 1));
     assert!(report.forced == 0 || !tree.iter().any(|process| process.is_alive()));
     tree.into_iter().for_each(Process::await_exit);
+}
+
+fn a_drain_ends_a_servers_descendants(world: &World) {
+    let pool = world.builder().keeper(Keeper::this_program()).build();
+    let (_session, lease) = join(&pool, "echo", &world.config(&["--stubborn"]));
+    let tree = [within_reach(world, true), vec![server(&lease)]].concat();
+    assert_eq!(wait(pool.drain_all()).drained, 1);
+    assert!(!tree.into_iter().any(Process::is_alive));
 }
 
 fn dropping_the_pool_ends_servers_that_are_still_held(world: &World) {
@@ -84,7 +100,7 @@ fn dropping_the_pool_ends_servers_that_are_still_held(world: &World) {
 fn a_crashed_servers_descendants_go_too(world: &World) {
     let pool = world.builder().keeper(Keeper::this_program()).build();
     let (_session, lease) = join(&pool, "echo", &world.config(&["--stubborn"]));
-    let orphans = descendants(world);
+    let orphans = within_reach(world, true);
     server(&lease).kill();
     orphans.into_iter().for_each(Process::await_exit);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpool_smol::report::{Cause, Exit};
+use mcpool_smol::report::Cause;
 use mcpool_smol::{AcquireError, Builder, CallError, EntryOptions, Pool, Transport};
 use serde_json::json;
 
@@ -16,6 +16,12 @@ on_both_runtimes![
     an_idle_server_that_dies_is_evicted,
     a_slow_or_dead_subscriber_harms_no_other,
 ];
+
+/// How the end of a server that a test has killed is worded. Windows has only exit codes.
+const KILLED: &str = match cfg!(windows) {
+    true => "the server exited with status",
+    false => "the server was killed by signal 9",
+};
 
 fn reconnecting(builder: Builder, reconnect_attempts: u32) -> Pool {
     let options = EntryOptions {
@@ -39,7 +45,8 @@ fn open_calls_are_interrupted_and_a_new_call_reconnects(world: &World) {
         (&*failure.server, failure.entry_index, failure.generation),
         ("echo", 0, 0)
     );
-    assert_eq!(failure.cause, Cause::Exited(Exit::Signal(9)));
+    let reason = failure.cause.to_string();
+    assert!(matches!(failure.cause, Cause::Exited(_)) && reason.starts_with(KILLED));
     let new = server(&other);
     assert_eq!(server(&waiter), new);
     assert_eq!(world.journal().by(new).received("tools/call").len(), 2);
@@ -47,7 +54,7 @@ fn open_calls_are_interrupted_and_a_new_call_reconnects(world: &World) {
         [(); 2].map(|()| next_event(&mut events)),
         [
             json!({"serverName": "echo", "entryIndex": 0, "generation": 0, "kind": "disconnected",
-                   "reason": "the server was killed by signal 9"}),
+                   "reason": reason}),
             json!({"serverName": "echo", "entryIndex": 0, "generation": 1, "kind": "reconnected"}),
         ]
     );
@@ -78,7 +85,7 @@ fn with_no_attempt_left_failed_comes_before_the_lease_ends(world: &World) {
     assert!(wait(notifications.recv()).is_none());
     let last = json!(std::iter::from_fn(|| events.try_recv()).last());
     assert_eq!(last["kind"], "failed");
-    assert!(last["lastError"].as_str().unwrap().contains("signal 9"));
+    assert!(last["lastError"].as_str().unwrap().contains(KILLED));
     assert!(!lease.is_active() && lease.tools().is_empty());
     let error = wait(tool(&lease, "echo", json!({}))).unwrap_err();
     assert!(matches!(

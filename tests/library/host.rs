@@ -7,7 +7,7 @@ use mcpool_smol::{Keeper, ServerConfig};
 use serde_json::json;
 
 use crate::calls::params;
-use crate::ending::descendants;
+use crate::ending::within_reach;
 use crate::fixture::Process;
 use crate::rmcp_code::{Counter, sdk_config};
 use crate::world::*;
@@ -17,7 +17,7 @@ on_both_runtimes![
     a_killed_host_with_a_keeper_leaves_nothing,
     a_host_that_exits_without_draining_leaves_no_server,
     a_host_with_a_keeper_that_exits_without_draining_leaves_nothing,
-    a_tokio_runtime_is_started_only_for_an_sdk_server_on_smol,
+    a_tokio_runtime_is_started_only_for_an_sdk_server_on_smol if cfg!(target_os = "linux"),
 ];
 
 const ROLE: &str = "library-host";
@@ -64,12 +64,9 @@ fn await_ready(host: &mut Child) {
     assert_eq!(lines.next().unwrap().unwrap(), "ready");
 }
 
-/// Without a keeper, only a process that has left the server's session may survive.
 fn ends_its_servers(world: &World, keeper: bool, kill: bool) {
     let mut host = start(world, keeper);
-    let (server, mut tree) = (world.journal().spawns()[0], descendants(world));
-    tree.retain(|process| keeper || process.session() == server.session());
-    assert_eq!(tree.len(), 1 + usize::from(keeper));
+    let (server, tree) = (world.journal().spawns()[0], within_reach(world, keeper));
     if kill {
         host.kill().unwrap();
     }

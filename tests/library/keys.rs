@@ -1,7 +1,7 @@
 //! Who shares, and what may be shown.
 
-use std::fs::File;
-use std::sync::Arc;
+use std::io::Write;
+use std::sync::{Mutex, Once};
 
 use mcpool_smol::{ServerConfig, Transport};
 use serde_json::json;
@@ -34,12 +34,12 @@ fn what_belongs_to_a_lease_does_not_split_a_server(world: &World) {
 }
 
 fn any_difference_in_how_it_starts_splits_a_server(world: &World) {
-    let pool = world.pool();
+    let (pool, top) = (world.pool(), if cfg!(windows) { r"C:\" } else { "/" });
     let configs = [
         json!({}),
         json!({"args": world.config(&["a", "b"]).args}),
         json!({"args": world.config(&["b", "a"]).args}),
-        json!({"cwd": "/"}),
+        json!({"cwd": top}),
         json!({"env": {"TOKEN": "a"}}),
         json!({"env": {"TOKEN": "b"}}),
         json!({"headers": {"Authorization": "a"}}),
@@ -54,7 +54,7 @@ fn any_difference_in_how_it_starts_splits_a_server(world: &World) {
         assert_eq!(lease.connection().unwrap().entry_index, index);
     }
     assert_eq!(world.journal().spawns().len(), held.len());
-    assert_eq!(whoami(&held[3].1)["cwd"], "/");
+    assert_eq!(whoami(&held[3].1)["cwd"], top);
     assert_eq!(whoami(&held[5].1)["env"]["TOKEN"], "b");
 }
 
@@ -105,19 +105,35 @@ fn a_servers_variables_lie_on_top_of_the_base(world: &World) {
     let config = world.config_with(json!({"env": {"B": "own"}}));
     let pool = world.builder().base_env([("A", "a"), ("B", "b")]).build();
     let env = whoami(&join(&pool, "echo", &config).1)["env"].take();
-    assert_eq!(env, json!({"A": "a", "B": "own"}));
+    assert_eq!((&env["A"], &env["B"]), (&json!("a"), &json!("own")));
+    // The other systems add some of their own.
+    assert!(env.as_object().unwrap().len() == 2 || !cfg!(target_os = "linux"));
     let env = whoami(&join(&world.pool(), "echo", &config).1)["env"].take();
-    assert_eq!(env["PATH"], std::env::var("PATH").unwrap());
+    let mut variables = env.as_object().unwrap().iter();
+    let (_, path) = variables
+        .find(|(name, _)| name.eq_ignore_ascii_case("PATH"))
+        .unwrap();
+    assert_eq!(*path, std::env::var("PATH").unwrap());
+}
+
+static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+
+struct Log;
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        LOG.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 fn stderr_is_drained_and_logged_only_when_asked(world: &World) {
-    static LOG: std::sync::LazyLock<Arc<File>> = std::sync::LazyLock::new(|| {
-        let file = Arc::new(tempfile::tempfile().unwrap());
-        tracing_subscriber::fmt().with_writer(file.clone()).init();
-        file
-    });
-    let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&**LOG));
-    let log = || std::fs::read_to_string(&path).unwrap();
+    static SUBSCRIBE: Once = Once::new();
+    SUBSCRIBE.call_once(|| tracing_subscriber::fmt().with_writer(|| Log).init());
+    let log = || String::from_utf8_lossy(&LOG.lock().unwrap()).into_owned();
     let [quiet, loud] = ["quiet", "loud"].map(|word| format!("{word}-on-{}", world.runtime));
     for (text, on, times) in [(&quiet, false, 100_000), (&loud, true, 1)] {
         let pool = world.builder().log_stderr(on).build();

@@ -29,14 +29,14 @@ fn leases_stay_and_concurrent_restarts_share_one_attempt(world: &World) {
 }
 
 fn several_entries_are_reported_by_index(world: &World) {
-    let (pool, folder) = (world.pool(), tempfile::tempdir().unwrap());
+    let pool = world.pool();
     let (_a, sound) = join(&pool, "echo", &world.config(&[]));
-    let in_folder = world.config_with(json!({"cwd": folder.path()}));
-    let (_b, doomed) = join(&pool, "echo", &in_folder);
+    world.open("healthy");
+    let (_b, doomed) = join(&pool, "echo", &world.config(&["--fail-unless=healthy"]));
     let untouched = server(&doomed);
     assert!(wait(pool.restart_by_name("echo", Some(0))).restarted());
     assert_eq!(server(&doomed), untouched);
-    drop(folder);
+    world.shut("healthy");
     let result = json!(wait(pool.restart_by_name("echo", None)));
     let took = result["entries"][0]["durationMs"].as_u64().unwrap();
     let reason = result["entries"][1]["reason"].as_str().unwrap();

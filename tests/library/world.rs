@@ -23,16 +23,17 @@ pub const RUNTIMES: [&str; 2] = ["smol", "tokio"];
 static TOKIO: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
-/// Defines `all`, which lists each test once for each runtime.
+/// Defines `all`, which lists each test once for each runtime. `name if condition` is reported as
+/// ignored when the condition is false.
 macro_rules! on_both_runtimes {
-    ($($test:ident),* $(,)?) => {
+    ($($test:ident $(if $possible:expr)?),* $(,)?) => {
         pub fn all() -> Vec<libtest_mimic::Trial> {
             let topic = module_path!().rsplit("::").next().unwrap();
             let trials = |runtime| [$(
                 libtest_mimic::Trial::test(format!("{runtime}::{topic}::{}", stringify!($test)), move || {
                     $test(&$crate::world::World::new(runtime));
                     Ok(())
-                })
+                })$(.with_ignored_flag(!$possible))?
             ),*];
             $crate::world::RUNTIMES.into_iter().flat_map(trials).collect()
         }

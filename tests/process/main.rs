@@ -1,77 +1,29 @@
 //! Real processes, on both runtimes. This binary also plays the keeper, the hosts and the servers.
 
-mod closing;
-mod roles;
-mod starting;
-mod streams;
-mod support;
-
-use libtest_mimic::{Arguments, Trial};
-use mcpool_driver::process::{Keeper, run_keeper_if_asked};
-
-use support::{Flavor, Setup};
-
 /// Adds one trial for each named async function and each runtime.
 macro_rules! add {
     ($trials:ident, $label:literal, $keeper:expr, $($test:path),+ $(,)?) => {
-        for flavor in [Flavor::Smol, Flavor::Tokio] {$(
+        for flavor in [$crate::support::Flavor::Smol, $crate::support::Flavor::Tokio] {$(
             let name = format!("{}::{flavor:?}{}", stringify!($test), $label);
-            $trials.push(Trial::test(name, move || {
-                Setup::run(flavor, $keeper, $test);
+            $trials.push(libtest_mimic::Trial::test(name, move || {
+                $crate::support::Setup::run(flavor, $keeper, $test);
                 Ok(())
             }));
         )+}
     };
 }
 
+mod support;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod system;
+
+use libtest_mimic::Arguments;
+
 fn main() {
-    roles::play_forgetful_host_if_asked();
-    run_keeper_if_asked();
-    roles::play_if_asked();
-
-    let mut trials = Vec::new();
-    macro_rules! with_and_without_keeper {
-        ($($test:path),+ $(,)?) => {
-            add!(trials, "::keeper", Keeper::this_program(), $($test),+);
-            add!(trials, "::no_keeper", Keeper::None, $($test),+);
-        };
-    }
-    with_and_without_keeper!(
-        closing::a_polite_server_gets_no_signal,
-        closing::sigterm_comes_before_sigkill,
-        closing::a_stubborn_tree_is_killed,
-        closing::kill_now_skips_sigterm,
-        closing::a_crash_is_seen_while_a_child_lives,
-        closing::a_tree_past_the_sweep_limits_is_killed,
-        closing::dropping_the_child_kills_the_tree,
-        closing::dropping_the_close_kills_the_tree,
-        closing::dropping_the_spawn_leaves_nothing,
-        closing::killing_the_host_kills_the_tree,
-        closing::killing_the_host_lets_a_polite_server_finish,
-        starting::the_recipe_is_followed,
-        starting::nothing_of_the_host_is_inherited,
-        starting::errors_name_cause_and_remedy,
-        starting::running_out_of_descriptors_is_explained,
-    );
-    add!(
-        trials,
-        "",
-        Keeper::this_program(),
-        closing::killing_the_keeper_kills_the_server,
-        closing::the_keeper_cleans_up_on_sigterm_alone,
-        starting::the_keeper_holds_nothing_of_the_server,
-        starting::a_keeper_starts_after_its_file_is_replaced,
-        starting::a_program_that_is_no_keeper_is_an_error,
-        starting::a_detached_program_leaves_us,
-        streams::an_end_behind_a_short_read_is_seen,
-        streams::no_wake_up_is_lost,
-        streams::both_directions_fill_at_once,
-        streams::a_blocked_write_fails_when_the_reader_leaves,
-        streams::tasks_and_timers_run,
-    );
-
+    system::take_role();
     let mut arguments = Arguments::from_args();
     // Most of the time goes on waiting out grace periods, which needs no core.
     arguments.test_threads.get_or_insert(8);
-    libtest_mimic::run(&arguments, trials).exit();
+    libtest_mimic::run(&arguments, system::all()).exit();
 }

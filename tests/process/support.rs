@@ -2,15 +2,13 @@
 
 use std::future::poll_fn;
 use std::io::IoSlice;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mcpool_driver::process::{self, Child, Keeper, ProcessInfo, Recipe};
+use mcpool_driver::process::{self, Child, Keeper, Recipe};
 use mcpool_driver::{Runtime, Stream};
 use mcpool_smol::SmolRuntime;
 use mcpool_tokio::TokioRuntime;
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 /// Turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -22,6 +20,7 @@ pub enum Flavor {
 }
 
 pub struct Setup {
+    #[cfg_attr(windows, expect(dead_code, reason = "no test there starts a host"))]
     pub flavor: Flavor,
     pub runtime: Arc<dyn Runtime>,
     pub keeper: Keeper,
@@ -57,43 +56,13 @@ impl Setup {
         ));
     }
 
-    pub fn has_keeper(&self) -> bool {
-        self.keeper != Keeper::None
-    }
-
-    pub fn adopt(&self, descriptor: impl Into<OwnedFd>) -> Wire {
-        Wire(self.runtime.adopt(descriptor.into()).unwrap())
-    }
-
     /// Returns the child, its input and its output.
     pub async fn spawn(&self, recipe: &Recipe) -> (Child, Wire, Wire) {
         let (child, pipes) = process::spawn(&self.runtime, &self.keeper, recipe)
             .await
             .unwrap();
-        (child, self.adopt(pipes.stdin), self.adopt(pipes.stdout))
-    }
-
-    /// This binary as a host with the same set-up, and nothing above it to clean up after it.
-    pub fn host(&self, role: &str, script: &str) -> std::process::Command {
-        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-        let keeper = if self.has_keeper() { "keeper" } else { "none" };
-        command.args([
-            "--role",
-            role,
-            &format!("{:?}", self.flavor),
-            keeper,
-            script,
-        ]);
-        command
-    }
-}
-
-pub fn shell(script: &str) -> Recipe {
-    Recipe {
-        program: "sh".into(),
-        args: vec!["-c".into(), script.into()],
-        env: vec![("PATH".into(), "/usr/bin:/bin".into())],
-        ..Recipe::default()
+        let [stdin, stdout, _] = pipes.into_streams(&*self.runtime).unwrap();
+        (child, Wire(stdin), Wire(stdout))
     }
 }
 
@@ -135,71 +104,5 @@ impl Wire {
             all.extend(&buffer[..count]);
         }
         String::from_utf8(all).unwrap()
-    }
-
-    /// Reads a line that holds a pid.
-    pub async fn process(&self) -> Process {
-        Process::new(self.line().await.parse().unwrap())
-    }
-}
-
-/// A process that a test started. It is killed on drop, so a failing test leaves nothing.
-pub struct Process {
-    pub info: ProcessInfo,
-    pidfd: OwnedFd,
-}
-
-impl Process {
-    pub fn new(pid: u32) -> Self {
-        let pidfd = pidfd_open(
-            Pid::from_raw(pid.cast_signed()).unwrap(),
-            PidfdFlags::empty(),
-        )
-        .unwrap();
-        Self {
-            info: ProcessInfo::read(pid).unwrap().unwrap(),
-            pidfd,
-        }
-    }
-
-    fn now(&self) -> Option<ProcessInfo> {
-        ProcessInfo::read(self.info.pid)
-            .unwrap()
-            .filter(|now| now.start_time == self.info.start_time)
-    }
-
-    pub fn runs(&self) -> bool {
-        self.now().is_some_and(|now| !now.zombie)
-    }
-
-    pub fn is_reaped(&self) -> bool {
-        self.now().is_none()
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        pidfd_send_signal(&self.pidfd, signal).unwrap();
-    }
-
-    pub async fn ended(&self) {
-        smol::Async::new(&self.pidfd)
-            .unwrap()
-            .readable()
-            .await
-            .unwrap();
-    }
-
-    /// The keeper or the watcher of this server.
-    pub fn guard(&self, setup: &Setup) -> Self {
-        Self::new(if setup.has_keeper() {
-            self.info.ppid
-        } else {
-            self.info.group
-        })
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = pidfd_send_signal(&self.pidfd, Signal::KILL);
     }
 }

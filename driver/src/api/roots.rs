@@ -28,11 +28,8 @@ impl Root {
     /// The root at `path`. A relative path is taken from the current directory, which can fail.
     pub fn from_path(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = std::path::absolute(path)?;
-        let path = percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED);
-        Ok(Self {
-            uri: format!("file://{path}"),
-            name: None,
-        })
+        let uri = crate::platform::file_uri(&path, |it| percent_encode(it, ESCAPED).to_string());
+        Ok(Self { uri, name: None })
     }
 }
 

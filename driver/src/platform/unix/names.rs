@@ -1,4 +1,4 @@
-//! How programs and variables are named.
+//! How programs, files and variables are named.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -31,6 +31,11 @@ pub(crate) fn spellings(recipe: &Recipe) -> Vec<OsString> {
 /// The folders in a recipe's `PATH`.
 pub(crate) fn search_path(path: Option<&OsStr>) -> Vec<PathBuf> {
     std::env::split_paths(path.unwrap_or(DEFAULT_PATH.as_ref())).collect()
+}
+
+/// The URI of an absolute path.
+pub(crate) fn file_uri(path: &Path, escape: fn(&[u8]) -> String) -> String {
+    format!("file://{}", escape(path.as_os_str().as_bytes()))
 }
 
 pub(crate) fn is_executable(file: &Path) -> bool {

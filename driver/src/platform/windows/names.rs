@@ -1,8 +1,8 @@
-//! How programs and variables are named.
+//! How programs, files and variables are named.
 
 use std::ffi::{OsStr, OsString};
 use std::os::windows::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 
 use crate::process::Recipe;
 
@@ -68,6 +68,27 @@ pub(crate) fn search_path(path: Option<&OsStr>) -> Vec<PathBuf> {
         Some(path) => (std::env::split_paths(path).filter(|it| it != Path::new(""))).collect(),
         None => vec![system_root().join("System32"), system_root()],
     }
+}
+
+/// The URI of an absolute path: `file:///C:/work`, or for a share `file://host/share/work`.
+pub(crate) fn file_uri(path: &Path, escape: fn(&[u8]) -> String) -> String {
+    let text = |part: &OsStr| escape(part.as_encoded_bytes());
+    let parts = path.components().filter_map(|part| match part {
+        Component::RootDir => None,
+        Component::Prefix(prefix) => Some(match prefix.kind() {
+            Prefix::Disk(letter) | Prefix::VerbatimDisk(letter) => {
+                format!("/{}:", char::from(letter))
+            }
+            Prefix::UNC(host, share) | Prefix::VerbatimUNC(host, share) => {
+                format!("{}/{}", text(host), text(share))
+            }
+            _ => format!("/{}", text(prefix.as_os_str())),
+        }),
+        _ => Some(text(part.as_os_str())),
+    });
+    // `C:` alone would mean that drive's current directory.
+    let end = if path.parent().is_none() { "/" } else { "" };
+    format!("file://{}{end}", parts.collect::<Vec<_>>().join("/"))
 }
 
 pub(crate) fn is_executable(file: &Path) -> bool {

@@ -108,13 +108,6 @@ pub(super) fn join_job(job: BorrowedHandle<'_>, process: BorrowedHandle<'_>) -> 
     check(unsafe { AssignProcessToJobObject(job.as_raw_handle(), process.as_raw_handle()) })
 }
 
-pub(super) fn is_in_job(job: BorrowedHandle<'_>, process: BorrowedHandle<'_>) -> bool {
-    let mut answer = FALSE;
-    // SAFETY: The pointer comes from a reference.
-    unsafe { IsProcessInJob(process.as_raw_handle(), job.as_raw_handle(), &mut answer) };
-    answer != FALSE
-}
-
 pub(super) fn kill_job(job: BorrowedHandle<'_>) -> io::Result<()> {
     // SAFETY: It takes no pointer.
     check(unsafe { TerminateJobObject(job.as_raw_handle(), KILLED) })

@@ -124,13 +124,13 @@ impl Job {
         sys::job_members(self.0.as_handle())
     }
 
-    /// The processes that still run. Checking after opening proves that no id was reused.
+    /// The processes that still run. Listing again after opening proves that no id was reused.
     fn members(&self) -> io::Result<Vec<(u32, OwnedHandle)>> {
         let open = |pid| Some((pid, sys::open_process(pid).ok()??));
         let mut members: Vec<_> = self.ids()?.into_iter().filter_map(open).collect();
-        members.retain(|(_, process)| {
-            sys::is_in_job(self.0.as_handle(), process.as_handle())
-                && !sys::wait(process.as_handle(), Some(Duration::ZERO))
+        let ids = self.ids()?;
+        members.retain(|(pid, process)| {
+            ids.contains(pid) && !sys::wait(process.as_handle(), Some(Duration::ZERO))
         });
         Ok(members)
     }

@@ -8,10 +8,10 @@ use std::process::Command;
 
 use mcpool_driver::process::{self, Keeper, ProcessInfo, ProcessTable, Recipe};
 
-use crate::roles::FORGETFUL;
-use crate::support::{Process, Setup, shell};
+use super::roles::FORGETFUL;
+use super::support::{Setup, shell};
 
-fn stdout_of(command: &mut Command) -> String {
+pub fn stdout_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
@@ -29,21 +29,12 @@ fn write_file(path: &Path, text: &str, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
 }
 
-fn copy_this_binary(to: &Path) {
+pub fn copy_this_binary(to: &Path) {
     stdout_of(
         Command::new("cp")
             .arg(std::env::current_exe().unwrap())
             .arg(to),
     );
-}
-
-fn descriptors(pid: u32) -> Vec<String> {
-    let entries = fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
-    // One may close between the listing and the look.
-    entries
-        .filter_map(|entry| fs::read_link(entry.unwrap().path()).ok())
-        .map(|target| target.display().to_string())
-        .collect()
 }
 
 pub async fn the_recipe_is_followed(setup: &Setup) {
@@ -71,6 +62,7 @@ pub async fn the_recipe_is_followed(setup: &Setup) {
     assert_eq!(Path::new(&stdout.line().await), cwd);
     assert_eq!(stdout.line().await, "0027");
     assert_eq!(stdout.line().await, "a $secret 100000");
+    #[cfg(target_os = "linux")]
     assert_eq!(
         fs::read(format!("/proc/{}/environ", child.pid())).unwrap(),
         b"PATH=.:bin\0A=secret\0"
@@ -90,8 +82,9 @@ pub async fn the_recipe_is_followed(setup: &Setup) {
 
 pub async fn nothing_of_the_host_is_inherited(setup: &Setup) {
     // This host ignores SIGPIPE, has raised its limit from 200, and has an inheritable descriptor.
-    let script = "ulimit -n; ls /proc/$$/fd; exec grep -E '^Sig(Blk|Ign)' /proc/self/status";
-    let expected = "200\n0\n1\n2\nSigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n";
+    let script = "ulimit -n; for n in 3 4 5 6 7 8 9; do (: <&$n) 2>&- && echo $n; done; \
+                  sh -c 'kill -s PIPE $$'; echo $?";
+    let expected = "200\n141\n";
     assert_eq!(stdout_of(&mut setup.host("raised", script)), expected);
 }
 
@@ -153,39 +146,6 @@ pub async fn running_out_of_descriptors_is_explained(setup: &Setup) {
     );
 }
 
-pub async fn the_keeper_holds_nothing_of_the_server(setup: &Setup) {
-    let (child, stdin, _stdout) = setup.spawn(&shell("read _")).await;
-    let server = Process::new(child.pid());
-    let keeper = server.guard(setup);
-    let read = |file| fs::read_to_string(format!("/proc/{}/{file}", keeper.info.pid)).unwrap();
-    assert_eq!(read("cmdline"), "mcpool-keeper\0--run-as-keeper\0");
-    assert_eq!(read("comm"), "mcpool-keeper\n");
-    assert!(
-        read("environ")
-            .split_terminator('\0')
-            .all(|pair| pair.starts_with("LD_LIBRARY_PATH="))
-    );
-    assert!(read("status").contains("Threads:\t1\n"));
-    assert!(
-        !descriptors(keeper.info.pid)
-            .iter()
-            .any(|target| target.starts_with("pipe:"))
-    );
-    assert_eq!(server.info.group, server.info.pid);
-    child.close(stdin, pending()).await;
-}
-
-pub async fn a_keeper_starts_after_its_file_is_replaced(setup: &Setup) {
-    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let copy = directory.path().join("host");
-    copy_this_binary(&copy);
-    let host = setup.host("replaced", "cat /proc/$PPID/comm");
-    assert_eq!(
-        stdout_of(Command::new(copy).args(host.get_args())),
-        "mcpool-keeper\n"
-    );
-}
-
 pub async fn a_program_that_is_no_keeper_is_an_error(setup: &Setup) {
     let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let (forgetful, chatty) = (
@@ -210,11 +170,12 @@ pub async fn a_detached_program_leaves_us(setup: &Setup) {
     let (stdout, writer) = std::io::pipe().unwrap();
     let (reader, _stdin) = std::io::pipe().unwrap();
     process::detach(
-        &shell("echo $$; read _"),
+        &shell("echo $$; pwd; read _"),
         [Some(reader.into()), Some(writer.into()), None],
     )
     .unwrap();
-    let detached = setup.adopt(stdout).process().await;
+    let stdout = setup.adopt(stdout);
+    let detached = stdout.process().await;
     let pid = detached.info.pid;
     assert_eq!(detached.info.session, pid);
     assert!(
@@ -224,11 +185,9 @@ pub async fn a_detached_program_leaves_us(setup: &Setup) {
             .iter()
             .all(|process| process.pid != pid)
     );
-    assert_eq!(
-        fs::read_link(format!("/proc/{pid}/cwd")).unwrap(),
-        Path::new("/")
-    );
-    assert_eq!(descriptors(pid)[2..], ["/dev/null"]);
+    assert_eq!(stdout.line().await, "/");
+    #[cfg(target_os = "linux")]
+    assert_eq!(super::linux::descriptors(pid)[2..], ["/dev/null"]);
 
     let absent = Recipe {
         program: "/absent".into(),

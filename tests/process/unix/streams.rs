@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smol::future::{poll_once, zip};
 
-use crate::support::{Setup, shell};
+use super::support::{Setup, shell};
 
 pub async fn an_end_behind_a_short_read_is_seen(setup: &Setup) {
     let (reader, mut writer) = std::io::pipe().unwrap();

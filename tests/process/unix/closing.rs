@@ -8,8 +8,8 @@ use mcpool_driver::process::{Child, SweepResult};
 use rustix::process::Signal;
 use smol::future::poll_once;
 
-use crate::roles::stubborn_server;
-use crate::support::{Process, Setup, Wire, shell};
+use super::roles::stubborn_server;
+use super::support::{Process, Setup, Wire, shell};
 
 /// Ignores the end of its input, and says so when SIGTERM ends it.
 const NEEDS_SIGTERM: &str =
@@ -48,8 +48,7 @@ impl StubbornTree {
     fn assert_gone(&self, setup: &Setup) {
         assert!(self.server.is_reaped() && self.guard.is_reaped());
         assert!(!self.child.runs() && !self.grandchild.runs());
-        // Only a keeper can find a process that has lost both its parent and its group.
-        assert_eq!(self.daemon.is_reaped(), setup.has_keeper());
+        assert_eq!(self.daemon.is_reaped(), setup.adopts_orphans());
     }
 }
 
@@ -88,7 +87,7 @@ pub async fn kill_now_skips_sigterm(setup: &Setup) {
 
 pub async fn a_stubborn_tree_is_killed(setup: &Setup) {
     let (child, stdin, tree) = StubbornTree::spawn(setup).await;
-    let descendants = if setup.has_keeper() { 3 } else { 2 };
+    let descendants = if setup.adopts_orphans() { 3 } else { 2 };
     assert_eq!(child.close(stdin, pending()).await, swept(descendants));
     tree.assert_gone(setup);
 }
@@ -110,7 +109,7 @@ pub async fn a_tree_past_the_sweep_limits_is_killed(setup: &Setup) {
     let (child, stdin, stdout) = setup.spawn(&shell(script)).await;
     stdout.line().await;
     let result = child.close(stdin, ready(())).await;
-    assert_eq!(result.error.is_none(), setup.has_keeper(), "{result:?}");
+    assert_eq!(result.error.is_none(), setup.adopts_orphans(), "{result:?}");
     // Each of them holds the pipe open.
     assert_eq!(stdout.rest().await, "");
 }
@@ -154,7 +153,8 @@ pub async fn killing_the_host_kills_the_tree(setup: &Setup) {
     for process in [&tree.server, &tree.child, &tree.guard] {
         process.ended().await;
     }
-    if setup.has_keeper() {
+    assert!(!setup.has_keeper() || !tree.grandchild.runs());
+    if setup.adopts_orphans() {
         assert!(tree.grandchild.is_reaped() && tree.daemon.is_reaped());
     }
 }
@@ -175,10 +175,12 @@ pub async fn killing_the_host_lets_a_polite_server_finish(setup: &Setup) {
 pub async fn killing_the_keeper_kills_the_server(setup: &Setup) {
     let (mut child, stdin, tree) = StubbornTree::spawn(setup).await;
     tree.guard.signal(Signal::KILL);
-    // With no help from the host.
-    tree.server.ended().await;
+    if cfg!(target_os = "linux") {
+        // With no help from the host.
+        tree.server.ended().await;
+    }
     assert_eq!(child.exited().await, None);
-    assert!(!tree.child.runs() && !tree.grandchild.runs());
+    assert!(!tree.server.runs() && !tree.child.runs() && !tree.grandchild.runs());
     let result = child.close(stdin, pending()).await;
     assert!(result.error.unwrap().contains("keeper was killed"));
     assert!(tree.guard.is_reaped());
@@ -192,7 +194,8 @@ pub async fn the_keeper_cleans_up_on_sigterm_alone(setup: &Setup) {
     // A keeper that the first three had killed could not report this.
     assert_eq!(child.exited().await.unwrap().signal(), Some(9));
     tree.guard.ended().await;
-    assert!(tree.daemon.is_reaped());
-    assert_eq!(child.close(stdin, pending()).await, swept(3));
+    assert_eq!(tree.daemon.is_reaped(), setup.adopts_orphans());
+    let descendants = if setup.adopts_orphans() { 3 } else { 2 };
+    assert_eq!(child.close(stdin, pending()).await, swept(descendants));
     tree.assert_gone(setup);
 }

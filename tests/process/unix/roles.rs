@@ -8,7 +8,7 @@ use std::process::{Command, Stdio, exit};
 use mcpool_driver::process::{self, Keeper, ProcessTable};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid};
 
-use crate::support::{Flavor, Setup, shell};
+use super::support::{Flavor, Setup, shell};
 
 /// Under this name, the binary names itself as keeper and never calls `run_keeper_if_asked`.
 pub const FORGETFUL: &str = "forgetful-host";
