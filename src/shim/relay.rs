@@ -15,12 +15,12 @@ use mcpool_driver::process::release_free_memory;
 use super::Connection;
 use crate::platform::{Interest, Readable, Socket, Stdio};
 
-/// Only the pages that a read fills take memory.
-const READ_BUFFER: usize = 256 << 10;
+/// The size of a read, until one is full. Every session has this buffer.
+const SMALL_READ: usize = 4 << 10;
+const LARGE_READ: usize = 256 << 10;
 /// A side is not read while this much of its output waits for the other.
 const MAX_WAITING: usize = 256 << 10;
-/// After a read this large, memory is given back once the session has been quiet for `QUIET`.
-const LARGE_READ: usize = 16 << 10;
+/// After a large read, memory is given back once the session has been quiet for this long.
 const QUIET: Duration = Duration::from_secs(1);
 
 struct Relay<'a, Connect> {
@@ -58,7 +58,7 @@ pub(super) fn run(
         from_daemon: BytesMut::new(),
         to_daemon: WriteQueue::default(),
         to_client: WriteQueue::default(),
-        buffer: vec![0; READ_BUFFER],
+        buffer: vec![0; SMALL_READ],
         // Starting up has left garbage behind.
         has_grown: true,
     };
@@ -114,11 +114,16 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
         self.stdio.wait(self.socket.as_ref(), interest, patience)
     }
 
+    fn grow_after(&mut self, count: usize) {
+        if count == self.buffer.len() && count < LARGE_READ {
+            (self.buffer, self.has_grown) = (vec![0; LARGE_READ], true);
+        }
+    }
+
     fn shrink(&mut self) {
         self.has_grown = false;
-        self.buffer = Vec::new();
         self.from_daemon = BytesMut::from(&self.from_daemon[..]);
-        self.buffer = vec![0; READ_BUFFER];
+        self.buffer = vec![0; SMALL_READ];
         release_free_memory();
     }
 
@@ -130,7 +135,6 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
         let Some(framer) = &mut self.framer else {
             return Ok(());
         };
-        self.has_grown |= count >= LARGE_READ;
         let mut take = |line: Line| {
             self.shim
                 .step(Event::FromClient(line.parse()), &mut self.commands)
@@ -142,6 +146,7 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
             self.framer = None;
             self.shim.step(Event::EndOfInput, &mut self.commands);
         }
+        self.grow_after(count);
         self.obey();
         Ok(())
     }
@@ -155,8 +160,8 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
             Ok(0) | Err(_) => return self.disconnect(CallError::DaemonLost(self.name.clone())),
             Ok(count) => count,
         };
-        self.has_grown |= count >= LARGE_READ;
         self.from_daemon.extend_from_slice(&self.buffer[..count]);
+        self.grow_after(count);
         loop {
             match wire::read(&mut self.from_daemon) {
                 Ok(Some(packet)) => self
