@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use mcpool_core::hub;
 use mcpool_core::pool::BudgetEvent;
+use mcpool_driver::StdioConnector;
 use mcpool_driver::engine::{Engine, Report};
 use mcpool_driver::process::{Keeper, release_free_memory};
 use mcpool_driver::remote::RemoteConnector;
-use mcpool_driver::{Runtime, StdioConnector};
-use mcpool_smol::SmolRuntime;
+
+use smol::Timer;
 use smol::channel::{Receiver, bounded};
-use smol::{Executor, Timer};
 
 use crate::home::Home;
 use crate::logs::LogWriter;
+use crate::platform::EventLoop;
 use crate::settings::Settings;
 use crate::{askers, remote, terminal};
 
@@ -59,13 +60,13 @@ impl Journal {
 /// With no `home`, it stores only tokens. `observe` gets the reports that are not for the log or
 /// the home, under the engine's lock.
 pub fn build_engine(
-    executor: &Arc<Executor<'static>>,
+    events: &EventLoop,
     settings: &Settings,
     home: Option<&Home>,
     log: Journal,
     observe: impl Fn(Report) + Send + 'static,
 ) -> Engine {
-    let runtime: Arc<dyn Runtime> = Arc::new(SmolRuntime::on(executor.clone()));
+    let runtime = events.runtime();
     let options = hub::Options {
         askers: home
             .map(askers::load)
@@ -89,7 +90,10 @@ pub fn build_engine(
     };
     let home = home.cloned();
     let (freeing, bursts) = bounded(1);
-    executor.spawn(release_memory_after(bursts)).detach();
+    events
+        .executor()
+        .spawn(release_memory_after(bursts))
+        .detach();
     let observe = move |report| match report {
         Report::Log(line) => log.write(Some(&line.server), Some(line.entry_index), &line.text),
         Report::Budget(event) => log.write(None, None, &describe(&event)),

@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use async_signal::{Signal, Signals};
 use mcpool_driver::process::raise_descriptor_limit;
+use smol::Timer;
 use smol::future::FutureExt;
 use smol::stream::StreamExt;
-use smol::{Executor, Timer};
 
 use self::service::{Service, Wish};
 use crate::home::Home;
-use crate::platform::{Listener, Socket, lock, process};
+use crate::platform::{EventLoop, Listener, Socket, lock, process};
 use crate::settings::Settings;
 
 pub use engine::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine};
@@ -42,8 +42,8 @@ pub fn run() -> Result<()> {
         return Ok(());
     };
     let listener = listen(&home)?;
-    let executor = Arc::new(Executor::new());
-    let service = Service::new(&executor, settings, Some(&home));
+    let events = EventLoop::new()?;
+    let service = Service::new(&events, settings, Some(&home));
     if let Err(error) = raise_descriptor_limit() {
         service.log(&format!("cannot raise the limit on open files: {error}"));
     }
@@ -54,7 +54,7 @@ pub fn run() -> Result<()> {
         std::process::id()
     ));
     process::close_stderr()?;
-    smol::block_on(executor.run(serve(&service, &home, listener, signals)));
+    events.run(serve(service.clone(), home, listener, signals))?;
     service.log("daemon stopped");
     Ok(())
 }
@@ -62,11 +62,9 @@ pub fn run() -> Result<()> {
 /// A pool inside this process, for a session that has filters to enforce and no daemon to use.
 pub fn embed(settings: Settings) -> Result<Socket> {
     let (ours, theirs) = Socket::pair()?;
-    std::thread::Builder::new().spawn(move || {
-        let executor = Arc::new(Executor::new());
-        let service = Service::new(&executor, settings, None);
-        smol::block_on(executor.run(service.serve(theirs)));
-    })?;
+    let events = EventLoop::new()?;
+    let service = Service::new(&events, settings, None);
+    std::thread::Builder::new().spawn(move || events.run(service.serve(theirs)))?;
     Ok(ours)
 }
 
@@ -75,7 +73,7 @@ fn listen(home: &Home) -> Result<Listener> {
     listener.with_context(|| format!("cannot listen on {}", home.socket_file().display()))
 }
 
-async fn serve(service: &Arc<Service>, home: &Home, listener: Listener, mut signals: Signals) {
+async fn serve(service: Arc<Service>, home: Home, listener: Listener, mut signals: Signals) {
     let mut _accepting = service.executor.spawn(accept(service.clone(), listener));
     let mut last_used = Instant::now();
     loop {
@@ -98,13 +96,14 @@ async fn serve(service: &Arc<Service>, home: &Home, listener: Listener, mut sign
         };
         match service.next_wish().or(signalled).or(expired).await {
             Wish::Stop => break,
-            Wish::Listen if fs::symlink_metadata(home.socket_file()).is_err() => match listen(home)
-            {
-                Ok(listener) => {
-                    _accepting = service.executor.spawn(accept(service.clone(), listener))
+            Wish::Listen if fs::symlink_metadata(home.socket_file()).is_err() => {
+                match listen(&home) {
+                    Ok(listener) => {
+                        _accepting = service.executor.spawn(accept(service.clone(), listener))
+                    }
+                    Err(error) => service.log(&format!("{error:#}")),
                 }
-                Err(error) => service.log(&format!("{error:#}")),
-            },
+            }
             Wish::Reconsider => last_used = Instant::now(),
             Wish::Listen | Wish::Recheck => {}
         }

@@ -18,7 +18,7 @@ use super::ledger::Ledger;
 use super::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine, session};
 use crate::control::{self, Daemon, Envelope, Request, Response, Status, VERSION};
 use crate::home::Home;
-use crate::platform::Socket;
+use crate::platform::{EventLoop, Socket};
 use crate::sandbox;
 use crate::settings::Settings;
 
@@ -49,11 +49,7 @@ pub(super) struct Service {
 
 impl Service {
     /// With no `home`, the pool serves only its own process, and stores nothing.
-    pub(super) fn new(
-        executor: &Arc<Executor<'static>>,
-        settings: Settings,
-        home: Option<&Home>,
-    ) -> Arc<Self> {
+    pub(super) fn new(events: &EventLoop, settings: Settings, home: Option<&Home>) -> Arc<Self> {
         let journal = home.map_or(Journal::stderr(), Journal::in_home);
         let wishes = unbounded();
         let wish = wishes.0.clone();
@@ -63,7 +59,8 @@ impl Service {
             Report::Parking(server) => drop(parking.try_send(server)),
             _ => {}
         };
-        let engine = build_engine(executor, &settings, home, journal.clone(), observe);
+        let executor = events.executor();
+        let engine = build_engine(events, &settings, home, journal.clone(), observe);
         let ledger = Arc::new(Ledger::new());
         // Nobody can ask a pool with no home for its status.
         if home.is_some() {

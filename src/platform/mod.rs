@@ -3,6 +3,8 @@
 //! [`System`] holds the differences that are only data, so they can be tested anywhere. For the
 //! rest, `unix` and `windows` offer the same items, and `unix` leaves a few to `linux` or `macos`.
 
+#[cfg_attr(target_os = "linux", path = "epoll.rs")]
+mod event_loop;
 mod facts;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -16,6 +18,7 @@ mod unix;
 
 use std::io;
 
+pub use event_loop::EventLoop;
 pub use facts::{Exposure, FileFacts};
 pub use native::socket::{Listener, Socket};
 pub use native::stdio::Stdio;

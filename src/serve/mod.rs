@@ -25,7 +25,7 @@ use mcpool_driver::process::raise_descriptor_limit;
 use smol::channel::{Receiver, Sender, bounded};
 use smol::future::FutureExt;
 use smol::stream::StreamExt;
-use smol::{Async, Executor, Timer};
+use smol::{Async, Timer};
 
 use self::catalog::Catalog;
 use self::guard::Guard;
@@ -35,7 +35,7 @@ use self::watch::Watch;
 use crate::clients::Source;
 use crate::daemon::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine};
 use crate::home::Home;
-use crate::platform::process;
+use crate::platform::{EventLoop, process};
 use crate::terminal::complain;
 
 pub use options::Options;
@@ -83,8 +83,9 @@ pub fn run(options: Options) -> Result<()> {
         ));
     }
 
-    let executor = Arc::new(Executor::new());
-    let engine = build_engine(&executor, &settings, Some(&home), Journal::stderr(), drop);
+    let events = EventLoop::new()?;
+    let executor = events.executor();
+    let engine = build_engine(&events, &settings, Some(&home), Journal::stderr(), drop);
     let limits = front::Options {
         max_guests: options.max_sessions as usize,
         idle: Duration::from_millis(options.session_idle_ms),
@@ -109,13 +110,11 @@ pub fn run(options: Options) -> Result<()> {
     let board = site.board.clone();
     let _clerk = executor.spawn(async move { board.attend().await });
     let accepting = executor.spawn(connection::accept(site.clone(), Async::new(listener)?));
-    // As a task, since the future that `run` is given is polled at every wake-up.
-    let life = executor.spawn(async move {
+    events.run(async move {
         site.reload_until_stopped(watch, signals).await;
         accepting.cancel().await;
         site.shut_down().await;
-    });
-    smol::block_on(executor.run(life));
+    })?;
     Ok(())
 }
 
