@@ -27,7 +27,7 @@ pub struct Framer {
 }
 
 /// A line that has been cut out and not yet read, so that a host can read a long one elsewhere.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Line(Result<Bytes, Box<Invalid>>);
 
 impl Line {

@@ -19,10 +19,14 @@ const LARGE_READ: usize = 32 << 10;
 
 /// Reads a line: a long one on another thread, so that other sessions' calls go on meanwhile.
 pub async fn parse(line: Line) -> Incoming {
-    match line.size() < LONG_LINE {
-        true => line.parse(),
-        false => blocking::unblock(|| line.parse()).await,
+    if line.size() < LONG_LINE {
+        return line.parse();
     }
+    // Not a pool of threads, which would keep one that wakes an idle host.
+    let ((sender, parsed), copy) = (async_channel::bounded(1), line.clone());
+    let _ = std::thread::Builder::new().spawn(move || sender.try_send(copy.parse()).is_ok());
+    // The system may have had no thread to give.
+    parsed.recv().await.unwrap_or_else(|_| line.parse())
 }
 
 /// Calls `take` with the messages of each read, until the stream ends. `is_behind` is set while
