@@ -4,9 +4,8 @@ use alloc::borrow::Cow;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::fmt;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::scan;
@@ -15,30 +14,37 @@ use super::scan;
 const CANONICAL_DEPTH: usize = 16;
 
 /// Calls `visit` with the raw key and value of each member of `object`, at any depth of nesting.
-pub(crate) fn members<'a>(
-    object: &'a str,
-    visit: impl FnMut(&'a str, &'a str),
-) -> Result<(), serde_json::Error> {
-    struct Members<F>(F);
-
-    impl<'a, F: FnMut(&'a str, &'a str)> Visitor<'a> for Members<F> {
-        type Value = ();
-
-        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-            formatter.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-            while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-                self.0(key.get(), value.get());
-            }
-            Ok(())
+/// Gives `None` unless all of it is one JSON object.
+pub(crate) fn members<'a>(object: &'a str, mut visit: impl FnMut(&'a str, &'a str)) -> Option<()> {
+    let mut rest = after(b'{', object)?;
+    while rest.starts_with('"') {
+        let (key, tail) = split_value(rest)?;
+        let (value, tail) = split_value(after(b':', tail)?)?;
+        visit(key, value);
+        match after(b',', tail) {
+            Some(next) if next.starts_with('"') => rest = next,
+            _ => return after(b'}', tail)?.is_empty().then_some(()),
         }
     }
+    after(b'}', rest)?.is_empty().then_some(())
+}
 
-    let mut deserializer = serde_json::Deserializer::from_str(object);
-    deserializer.deserialize_map(Members(visit))?;
-    deserializer.end()
+/// What follows `mark`, which may have white space on both sides.
+fn after(mark: u8, text: &str) -> Option<&str> {
+    let skip = |text: &'_ str| {
+        let is_space = |byte: &u8| matches!(byte, b' ' | b'\t' | b'\n' | b'\r');
+        text.bytes().take_while(is_space).count()
+    };
+    let at = skip(text);
+    let rest = (*text.as_bytes().get(at)? == mark).then(|| &text[at + 1..])?;
+    Some(&rest[skip(rest)..])
+}
+
+/// Checks the value that `text` begins with, and cuts it off. A `RawValue` would check it twice.
+fn split_value(text: &str) -> Option<(&str, &str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    text.split_at_checked(values.byte_offset())
 }
 
 /// Why [`pick`] found nothing.
@@ -86,7 +92,7 @@ pub(crate) fn check_and_pick<'a, const N: usize>(
     names: [&str; N],
     other_case: OtherCase,
 ) -> Result<[Option<&'a str>; N], Unusable> {
-    pick_by(names, other_case, |visit| members(text, visit).ok())
+    pick_by(names, other_case, |visit| members(text, visit))
 }
 
 #[inline(always)]
@@ -167,8 +173,8 @@ pub(crate) fn rewrite<'a>(
         kept.extend(value.map(|value| [key, ":", value].concat()));
     };
     match members(object, visit) {
-        Ok(()) => ["{", &kept.join(","), "}"].concat(),
-        Err(_) => object.into(),
+        Some(()) => ["{", &kept.join(","), "}"].concat(),
+        None => object.into(),
     }
 }
 
@@ -182,7 +188,7 @@ fn canonical_to(depth: usize, value: &str) -> String {
         return value.into();
     };
     let mut pairs = Vec::new();
-    if value.starts_with('{') && members(value, |key, value| pairs.push((key, value))).is_ok() {
+    if value.starts_with('{') && members(value, |key, value| pairs.push((key, value))).is_some() {
         pairs.sort_by_key(|(key, _)| *key);
         let member = |(key, value)| format!("{key}:{}", canonical_to(depth, value));
         format!(
@@ -198,5 +204,26 @@ fn canonical_to(depth: usize, value: &str) -> String {
         format!("[{}]", elements.collect::<Vec<_>>().join(","))
     } else {
         value.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_is_refused_exactly_when_the_parser_refuses_it() {
+        let pieces = [
+            "", " ", "\x0c", "\n", ",", ":", "{", "}", "[", "]", "\"", "\\", "1", "e", "null",
+        ];
+        for object in ["{}", r#" {"a\"":-1.5e3 ,"b" : [{"c":"\u00e9"}],"":true} "#] {
+            let places = (0..object.len()).flat_map(|at| [(at, at), (at, at + 1)]);
+            for ((start, end), piece) in places.flat_map(|place| pieces.map(|it| (place, it))) {
+                let text = [&object[..start], piece, &object[end..]].concat();
+                let is_object = text.trim_start().starts_with('{')
+                    && serde_json::from_str::<IgnoredAny>(&text).is_ok();
+                assert_eq!(members(&text, |_, _| {}).is_some(), is_object, "{text:?}");
+            }
+        }
     }
 }
