@@ -1,7 +1,7 @@
 //! Everything that decides how a server is started or reached.
 
+use alloc::borrow::Cow;
 use alloc::boxed::Box;
-use alloc::collections::BTreeSet;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -84,7 +84,7 @@ impl Launch {
     }
 
     /// The names, never the values, of what differs from `other`.
-    pub(crate) fn differences(&self, other: &Self) -> BTreeSet<String> {
+    pub(crate) fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Cow<'a, str>> {
         let fields = [
             ("transport", self.transport != other.transport),
             ("command", self.command != other.command),
@@ -98,13 +98,15 @@ impl Launch {
             ("timeout", self.timeout != other.timeout),
             ("oauth", self.oauth != other.oauth),
         ];
+        let text = |name: &'a OsBytes| String::from_utf8_lossy(&name.0);
         let fields = fields.into_iter().filter(|(_, differs)| *differs);
         fields
             .map(|(label, _)| label.into())
-            .chain(unmatched(&self.env, &other.env).map(OsBytes::lossy))
-            .chain(unmatched(&self.headers, &other.headers).map(OsBytes::lossy))
-            .chain(unmatched(&self.stamps, &other.stamps).map(|file| format!("{file} version")))
-            .collect()
+            .chain(unmatched(&self.env, &other.env).map(text))
+            .chain(unmatched(&self.headers, &other.headers).map(text))
+            .chain(
+                unmatched(&self.stamps, &other.stamps).map(|file| format!("{file} version").into()),
+            )
     }
 }
 

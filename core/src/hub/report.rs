@@ -194,11 +194,15 @@ impl Hub {
                 (summary.pid, summary.calls) = (upstream.pid, upstream.router.call_count());
                 let first = *first.get_or_insert(upstream.key);
                 if first != upstream.key {
-                    server.differ_in.extend(
-                        self.keys
-                            .get(upstream.key)
-                            .differences(self.keys.get(first)),
-                    );
+                    let differences = self
+                        .keys
+                        .get(upstream.key)
+                        .differences(self.keys.get(first));
+                    differences.for_each(|name| {
+                        if !server.differ_in.contains(&*name) {
+                            server.differ_in.insert(name.into_owned());
+                        }
+                    });
                 }
             }
         }

@@ -4,8 +4,7 @@ mod fingerprint;
 mod keyring;
 mod profile;
 
-use alloc::collections::BTreeSet;
-use alloc::string::String;
+use alloc::borrow::Cow;
 use alloc::sync::Arc;
 
 use crate::{Launch, Name};
@@ -29,10 +28,9 @@ pub struct Key {
 
 impl Key {
     /// The names, never the values, of what differs from `other`.
-    pub(crate) fn differences(&self, other: &Self) -> BTreeSet<String> {
+    pub(crate) fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Cow<'a, str>> {
         let (ours, theirs) = (&self.profile, &other.profile);
-        let mut differences = self.launch.differences(&other.launch);
-        for (label, differs) in [
+        let fields = [
             (
                 "protocol version",
                 (ours.era, &ours.version) != (theirs.era, &theirs.version),
@@ -43,12 +41,10 @@ impl Key {
             ),
             ("roots", ours.roots != theirs.roots),
             ("serial", self.serial != other.serial),
-        ] {
-            if differs {
-                differences.insert(label.into());
-            }
-        }
-        differences
+        ];
+        let fields = fields.into_iter().filter(|(_, differs)| *differs);
+        let labels = fields.map(|(label, _)| label.into());
+        self.launch.differences(&other.launch).chain(labels)
     }
 
     /// What this key has in common with those that differ from it only in their roots.
