@@ -33,15 +33,21 @@ use crate::home::Home;
 
 fn main() -> ExitCode {
     mcpool_driver::process::run_keeper_if_asked();
-    run(console::parse_arguments()).unwrap_or_else(|error| {
+    let outcome = match console::parse_arguments() {
+        Command::Run(run) => shim::run(run).map(|()| ExitCode::SUCCESS),
+        other => run(other),
+    };
+    outcome.unwrap_or_else(|error| {
         terminal::complain(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
 }
 
+/// Apart from `main`, or each shim would keep a stack frame with room for every command.
+#[inline(never)]
 fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run(run) => shim::run(run)?,
+        Command::Run(_) => unreachable!("a shim starts from `main`"),
         Command::Status { json } => console::status(json)?,
         Command::Restart { name, entry, json } => return console::restart(&name, entry, json),
         Command::Doctor { config, json } => return doctor::run(&config, json),

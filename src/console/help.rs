@@ -91,6 +91,7 @@ const EXAMPLES: &[(&str, &str)] = &[
 ];
 
 /// What the command line asks for. On `--help` or a mistake, this prints and exits.
+#[inline(never)] // Its large frame must not stay under a shim.
 pub fn parse_arguments() -> Command {
     // Every session pays for this in time and memory, so a shim builds no parser but its own.
     if args_os().nth(1).is_some_and(|word| word == "run")

@@ -7,7 +7,7 @@ use mcpool_core::hub;
 use mcpool_core::pool::BudgetEvent;
 use mcpool_driver::StdioConnector;
 use mcpool_driver::engine::{Engine, Report};
-use mcpool_driver::process::{Keeper, release_free_memory};
+use mcpool_driver::process::{Keeper, release_unused_memory};
 use mcpool_driver::remote::RemoteConnector;
 
 use smol::Timer;
@@ -119,7 +119,7 @@ async fn release_memory_after(bursts: Receiver<()>) {
     while bursts.recv().await.is_ok() {
         Timer::after(QUIET).await;
         if bursts.is_empty() {
-            release_free_memory();
+            release_unused_memory();
         }
     }
 }

@@ -74,6 +74,7 @@ fn welcomed(answer: Option<(Response, Socket)>) -> Result<Connection> {
 }
 
 /// Becomes the server. A filter must still hold, so then the server runs under a pool of its own.
+#[inline(never)] // Its large frame must not stay under a shim that has a daemon.
 fn run_directly(run: &Run, settings: Settings) -> Result<()> {
     let hello = wanted(&Run {
         scope: Some(Scope::Session),

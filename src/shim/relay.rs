@@ -10,7 +10,7 @@ use mcpool_core::message::{Framer, Line, Sink};
 use mcpool_core::shim::{Command, Event, Shim, wire};
 use mcpool_core::{CallError, Name};
 use mcpool_driver::io::WriteQueue;
-use mcpool_driver::process::release_free_memory;
+use mcpool_driver::process::release_unused_memory;
 
 use super::Connection;
 use crate::platform::{Interest, Readable, Socket, Stdio};
@@ -124,7 +124,7 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
         self.has_grown = false;
         self.from_daemon = BytesMut::from(&self.from_daemon[..]);
         self.buffer = vec![0; SMALL_READ];
-        release_free_memory();
+        release_unused_memory();
     }
 
     fn read_client(&mut self) -> io::Result<()> {

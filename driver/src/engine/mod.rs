@@ -56,7 +56,7 @@ pub enum Report {
     Parking(Parking),
     /// There is no client, entry or failed start left.
     Idle,
-    /// A large message is passing, or a connection has ended, so much memory may soon be free.
+    /// A large message is passing, or a connection has begun or ended, so much memory may soon be free.
     Freeing,
 }
 

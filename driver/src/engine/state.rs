@@ -202,8 +202,8 @@ fn frees_much(event: &Event) -> bool {
             Incoming::Batch(items) => items.iter().map(Result::as_ref).map(size).sum(),
         },
         Event::ClientBacklog(_, bytes) | Event::ServerBacklog(_, bytes) => *bytes,
-        // Whatever waited for it goes too.
-        Event::CloseSession(_) | Event::Gone(_) => return true,
+        // A start runs much code once, and an end takes with it whatever waited.
+        Event::Open(_) | Event::CloseSession(_) | Event::Gone(_) => return true,
         _ => return false,
     };
     bytes >= LARGE

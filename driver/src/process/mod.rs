@@ -33,7 +33,9 @@ pub(crate) use recipe::Obstacle;
 pub use recipe::{Recipe, detach};
 pub use table::{Memory, ProcessInfo, ProcessTable, proportional_memory, tree_memory};
 
-pub use crate::platform::{Descriptor, raise_descriptor_limit, release_free_memory, this_program};
+pub use crate::platform::{
+    Descriptor, raise_descriptor_limit, release_unused_memory, this_program,
+};
 
 /// How long a server gets after the end of its input, and again after SIGTERM.
 pub(crate) const GRACE: Duration = Duration::from_secs(2);

@@ -1,5 +1,6 @@
 //! Linux: pidfds, a subreaper, and `/proc`.
 
+mod memory;
 mod sys;
 mod table;
 
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
-pub use sys::release_free_memory;
+pub use memory::release_unused_memory;
 pub(super) use sys::{Signals, launch};
 pub(crate) use table::{process_ids, read_memory, read_process};
 

@@ -12,6 +12,7 @@ use std::ptr;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Rlimit, Signal};
 
+use super::memory::Unused;
 use crate::platform::unix::{Failure, Image, Placement, Step, settle_in};
 
 /// What the parent prepares for the child, which must not allocate, and the child's answer.
@@ -247,12 +248,19 @@ impl Signals {
     }
 }
 
-/// Hands freed heap pages back to the system, which glibc does not do by itself after a burst of
-/// large messages. Does nothing with other C libraries, or on other systems.
-pub fn release_free_memory() {
+/// Hands freed heap pages back to the system. Other C libraries do that by themselves.
+pub(super) fn trim_heap() {
     #[cfg(target_env = "gnu")]
     // SAFETY: `malloc_trim` is thread-safe and touches only memory that is free.
     unsafe {
         libc::malloc_trim(0);
     }
+}
+
+pub(super) fn discard(unused: Unused) {
+    let range = unused.range();
+    let start = ptr::without_provenance_mut(range.start);
+    // SAFETY: `Unused` is either an unchanged copy of a file that stays mapped, or a part of this
+    // thread's stack that no frame has. A failure leaves the pages as they were.
+    unsafe { libc::madvise(start, range.len(), libc::MADV_DONTNEED) };
 }

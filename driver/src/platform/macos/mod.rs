@@ -37,7 +37,7 @@ pub fn this_program() -> PathBuf {
 }
 
 /// Does nothing here: the allocator hands freed pages back by itself.
-pub fn release_free_memory() {}
+pub fn release_unused_memory() {}
 
 /// A process can neither be renamed nor adopt orphans.
 pub(super) fn become_keeper(_: &CStr) -> io::Result<()> {

@@ -79,7 +79,7 @@ pub(super) fn run() -> io::Result<()> {
     if let Some(server) = keeping.start()? {
         // So as not to keep the host's directory busy. From here on, no error may end the keeper.
         let _ = process::chdir(c"/");
-        os::release_free_memory();
+        os::release_unused_memory();
         keeping.keep(server);
     }
     Ok(())

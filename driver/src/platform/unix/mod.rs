@@ -29,7 +29,7 @@ pub(crate) use pipes::{pipe, streams};
 pub(crate) use tree::Tree;
 
 pub(crate) use super::os::{process_ids, read_memory, read_process};
-pub use super::os::{release_free_memory, this_program};
+pub use super::os::{release_unused_memory, this_program};
 
 /// An open pipe or file: a descriptor on Unix, and a handle on Windows.
 pub type Descriptor = std::os::fd::OwnedFd;

@@ -39,7 +39,7 @@ pub fn raise_descriptor_limit() -> io::Result<()> {
 }
 
 /// Does nothing here: the heap hands large blocks back by itself.
-pub fn release_free_memory() {}
+pub fn release_unused_memory() {}
 
 pub(crate) fn exit_of(status: ExitStatus) -> Option<Exit> {
     status.code().map(Exit::Code)
