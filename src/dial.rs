@@ -5,11 +5,11 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use mcpool_driver::process::{Recipe, this_program};
+use mcpool_driver::process::{Recipe, detach, this_program};
 
 use crate::control::{self, Envelope, Request, Response, VERSION};
 use crate::home::Home;
-use crate::platform::{Socket, System, lock, process};
+use crate::platform::{Socket, System, lock};
 use crate::{sandbox, settings};
 
 /// Long enough for a daemon that is on its way out to finish its drain.
@@ -125,7 +125,8 @@ fn start(home: &Home) -> Result<()> {
         umask: None,
     };
     // The daemon closes its stderr when it is ready, and before that writes only its last words.
-    let stderr = process::start_detached(&recipe).context("cannot start the daemon")?;
+    let (stderr, writer) = io::pipe()?;
+    detach(&recipe, [None, None, Some(writer.into())]).context("cannot start the daemon")?;
     let last_words = io::read_to_string(stderr)?;
     if !last_words.is_empty() {
         bail!(

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use mcpool_driver::create_private_folder;
+
 use crate::platform::{Exposure, Listener, System, files};
 
 /// Where a pool keeps its files. There is one daemon for each.
@@ -66,7 +68,7 @@ impl Home {
     /// Makes the folder if need be, and checks that no other user controls it.
     pub fn create(&self) -> Result<(), HomeError> {
         let failed = |error| HomeError::Io(self.path.clone(), error);
-        files::create_private_dir(&self.path).map_err(failed)?;
+        create_private_folder(&self.path).map_err(failed)?;
         match files::exposure(&self.path).map_err(failed)? {
             None => Ok(()),
             Some(Exposure::Foreign(path, owner)) => Err(HomeError::Foreign(path, owner)),

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use mcpool_core::hub::Sharing;
 use mcpool_core::{OAuthConfig, OsBytes, ServerConfig, Transport};
+use mcpool_driver::os_bytes;
 use mcpool_driver::remote::{self, CERTIFICATE_VARIABLES, PROXY_VARIABLES, TokenStore};
 
 use crate::cli::Run;
@@ -146,10 +147,7 @@ pub fn network_variables(surroundings: &Surroundings) -> Vec<(OsBytes, OsBytes)>
             return None;
         };
         let name = surroundings.env.system().usual_spelling(name);
-        Some((
-            OsBytes(name.into_encoded_bytes()),
-            OsBytes(value.into_encoded_bytes()),
-        ))
+        Some((os_bytes(name), os_bytes(value)))
     })
     .collect()
 }

@@ -19,7 +19,7 @@ use smol::stream::StreamExt;
 
 use crate::console::Progress;
 use crate::home::Home;
-use crate::platform::{files, process};
+use crate::platform::process;
 use crate::sharing::{self, PlanError, Request, Surroundings};
 use crate::terminal::printable;
 use report::{Measurement, Report};
@@ -85,7 +85,7 @@ pub fn run(command: Vec<OsString>, sessions: usize) -> Result<(), DemoError> {
     let mut signals = process::signals(&[Signal::Int, Signal::Term, Signal::Hup])?;
     let scratch = tempfile::Builder::new().prefix("mcpool-demo-").tempdir()?;
     let home = Home::at(std::path::absolute(scratch.path())?.join("home"));
-    files::create_private_dir(home.path())?;
+    mcpool_driver::create_private_folder(home.path())?;
     if crate::sandbox::confinement().is_some() {
         // This daemon starts inside the same confinement as its only shims.
         std::fs::write(home.config_file(), "allow_confined = true\n")?;

@@ -1,10 +1,10 @@
 //! A small MCP client: one session, as far as its tool list.
 
-use std::ffi::OsStr;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::time::{Duration, Instant};
 
-use mcpool_core::{Launch, OsBytes, Secrets};
+use mcpool_core::{Launch, Secrets};
+use mcpool_driver::os_bytes;
 use mcpool_driver::process::{ProcessInfo, ProcessTable};
 use serde_json::{Value, json};
 use smol::Timer;
@@ -36,11 +36,10 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
-        let bytes = |text: &OsStr| OsBytes(text.as_encoded_bytes().into());
         let launch = Launch {
-            args: command.get_args().map(bytes).collect(),
+            args: command.get_args().map(os_bytes).collect(),
             env: std::env::vars_os()
-                .map(|(name, value)| (bytes(&name), bytes(&value)))
+                .map(|(name, value)| (os_bytes(name), os_bytes(value)))
                 .collect(),
             ..Launch::default()
         };

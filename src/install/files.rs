@@ -7,10 +7,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use mcpool_driver::create_private_folder;
 use siphasher::sip::SipHasher13;
 
 use crate::home::Home;
-use crate::platform::files::{self, create_private_dir};
+use crate::platform::files;
 
 /// How many backups of one file are kept, beside the very first.
 const BACKUPS: usize = 9;
@@ -82,7 +83,7 @@ pub(super) fn back_up(home: &Home, path: &Path, text: &str) -> io::Result<PathBu
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let folder = format!("{}-{:016x}", name.trim_start_matches('.'), hasher.finish());
     let folder = home.path().join("backups").join(folder);
-    create_private_dir(&folder)?;
+    create_private_folder(&folder)?;
 
     let now = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
     let backup = folder.join(now.replace(':', ""));

@@ -109,6 +109,10 @@ fn the_number_of_logs_is_bounded() {
 }
 
 #[test]
+#[cfg_attr(
+    windows,
+    ignore = "the folder of an open file cannot always be deleted"
+)]
 fn logging_resumes_after_a_failure_or_a_deletion() {
     let (_folder, home, mut writer) = scratch();
     fs::write(home.logs_dir(), "in the way").unwrap();

@@ -6,9 +6,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use mcpool_driver::create_private_folder;
+
 use super::{Header, VERSION, current_files, file_name, older};
 use crate::home::Home;
-use crate::platform::files::{append_private, create_private_dir, facts};
+use crate::platform::files::{append_private, facts};
 use crate::terminal::printable;
 
 /// A file is rotated before it would pass this size.
@@ -137,7 +139,7 @@ fn stamped(text: &str, entry: Option<u32>, limit: usize) -> String {
 }
 
 fn open(folder: &Path, path: &Path, server: Option<&str>) -> io::Result<File> {
-    create_private_dir(folder)?;
+    create_private_folder(folder)?;
     if !path.exists() {
         make_room(folder);
     }

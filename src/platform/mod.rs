@@ -15,6 +15,8 @@ mod system;
 mod tests;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::io;
 
@@ -22,10 +24,12 @@ pub use event_loop::EventLoop;
 pub use facts::{Exposure, FileFacts};
 pub use native::socket::{Listener, Socket};
 pub use native::stdio::Stdio;
-pub use native::{files, lock, process, rights};
+pub use native::{files, lock, process, rights, tcp};
 pub use system::System;
 #[cfg(unix)]
 use unix as native;
+#[cfg(windows)]
+use windows as native;
 
 /// Why the process at the other end of a socket is not trusted.
 #[derive(Debug, thiserror::Error)]

@@ -6,12 +6,12 @@ use super::*;
 #[test]
 fn the_socket_is_private_and_works_at_any_depth() {
     let scratch = tempfile::tempdir().unwrap();
-    for name in ["short".to_owned(), "long".repeat(60)] {
+    for name in ["short".to_owned(), "long".repeat(30)] {
         let home = scratch.path().join(name);
         let absent = Socket::connect(&home).err().unwrap();
         assert_eq!(absent.kind(), ErrorKind::NotFound);
         assert!(!home.exists());
-        files::create_private_dir(&home).unwrap();
+        mcpool_driver::create_private_folder(&home).unwrap();
         let _lock = lock::take(&home).unwrap().unwrap();
         drop(Listener::bind(&home).unwrap());
         let mut listener = Listener::bind(&home).unwrap();

@@ -20,6 +20,7 @@ use smol::lock::Semaphore;
 use smol::{Async, Timer};
 
 use super::{Site, body, routes};
+use crate::platform::tcp;
 use crate::terminal::complain;
 
 /// How long a new connection has to make a request that passes the guard.
@@ -77,8 +78,8 @@ pub async fn accept(site: Arc<Site>, listener: Async<TcpListener>) {
     let mut is_failing = false;
     loop {
         let place = room.acquire_arc().await;
-        match listener.read_with(TcpListener::accept).await {
-            Ok((socket, _)) => {
+        match listener.read_with(tcp::accept).await {
+            Ok(socket) => {
                 is_failing = false;
                 let (runtime, site) = (site.board.engine.runtime(), site.clone());
                 runtime.spawn(Box::pin(async move {
@@ -107,7 +108,7 @@ async fn serve(site: &Site, socket: TcpStream, is_extra: bool) -> anyhow::Result
         busy: AtomicUsize::new(0),
         has_been_used: AtomicBool::new(false),
     });
-    let socket = Socket(site.board.engine.runtime().adopt(socket.into())?);
+    let socket = Socket(tcp::into_stream(socket, &**site.board.engine.runtime())?);
     let service = service_fn(move |request| async move {
         let reply = match is_extra {
             true => turn_away(site.max_connections),

@@ -2,11 +2,10 @@
 
 mod relay;
 
-use std::ffi::OsString;
-
 use anyhow::{Context, Result, anyhow, bail};
+use mcpool_core::Launch;
 use mcpool_core::hub::{Resume, Sharing};
-use mcpool_core::{Launch, OsBytes};
+use mcpool_driver::{os_bytes, os_string};
 
 use crate::cli::Run;
 use crate::control::{Hello, Request, Response};
@@ -85,15 +84,15 @@ fn run_directly(run: &Run, settings: Settings) -> Result<()> {
         && hello.include_tools.is_none()
         && hello.exclude_tools.is_empty()
     {
-        let text = |bytes: &OsBytes| -> OsString {
-            std::os::unix::ffi::OsStringExt::from_vec(bytes.0.clone())
-        };
-        let mut command = std::process::Command::new(text(program));
+        let mut command = std::process::Command::new(os_string(program));
         command
-            .args(args.iter().map(text))
-            .current_dir(text(cwd))
+            .args(args.iter().map(os_string))
+            .current_dir(os_string(cwd))
             .env_clear()
-            .envs(env.iter().map(|(name, value)| (text(name), text(value))));
+            .envs(
+                env.iter()
+                    .map(|(name, value)| (os_string(name), os_string(value))),
+            );
         let error = process::hand_over(&mut command);
         return Err(error).with_context(|| format!("cannot run {}", program.lossy()));
     }
@@ -129,17 +128,16 @@ pub fn stdio_hello(run: &Run, surroundings: &Surroundings) -> Result<Hello> {
         command: run.command.clone(),
     };
     let plan = sharing::plan(&request, surroundings)?;
-    let bytes = |text: OsString| OsBytes(text.into_encoded_bytes());
     let launch = Launch {
-        command: Some(bytes(plan.program.into())),
-        args: plan.args.into_iter().map(bytes).collect(),
-        cwd: Some(bytes(plan.cwd.into())),
+        command: Some(os_bytes(plan.program)),
+        args: plan.args.into_iter().map(os_bytes).collect(),
+        cwd: Some(os_bytes(plan.cwd)),
         noise: (plan.env.iter().map(|(name, _)| name))
             .filter(|name| plan.scope == Scope::Session && sharing::is_noise(name))
-            .map(|name| bytes(name.clone()))
+            .map(os_bytes)
             .collect(),
         env: (plan.env.iter())
-            .map(|(name, value)| (bytes(name.clone()), bytes(value.clone())))
+            .map(|(name, value)| (os_bytes(name), os_bytes(value)))
             .collect(),
         umask: plan.umask,
         stamps: plan.stamps,

@@ -1,7 +1,6 @@
 //! `mcpool login`, and what becomes of its tokens.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -36,7 +35,9 @@ fn a_server_names_the_command_that_signs_in_and_then_works_at_once() {
     expect_error(&session.initialize(), ASKS);
     log_in(&world, &[]);
     session.working();
+    #[cfg(unix)]
     for path in token_files(&world) {
+        use std::os::unix::fs::PermissionsExt;
         let mode = fs::metadata(&path).unwrap().permissions().mode();
         assert_eq!(mode & 0o077, 0, "{path:?}");
     }

@@ -23,7 +23,9 @@ impl World {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mcpool"));
-        command.args(args).env_clear().env("HOME", self.home());
+        command.args(args).env_clear();
+        command.envs(["HOME", "USERPROFILE"].map(|name| (name, self.home())));
+        command.envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
         command.current_dir(self.home());
         command
     }

@@ -1,25 +1,36 @@
 //! `mcpool serve` as its users meet it: a real process on loopback, and real server processes.
 
-#[path = "../fixture/mod.rs"]
-mod fixture;
-mod harness;
-mod http;
+#[cfg(target_os = "linux")]
+use suite::*;
 
-mod guards;
-mod operating;
-mod reloading;
-mod sessions;
-mod stateless;
+/// It watches processes through `/proc`. `tests/platform` is the suite for every system.
+#[cfg(not(target_os = "linux"))]
+fn main() {}
 
-fn main() -> std::process::ExitCode {
-    fixture::main(|| {
-        let topics = [
-            guards::tests,
-            operating::tests,
-            reloading::tests,
-            sessions::tests,
-            stateless::tests,
-        ];
-        topics.into_iter().flat_map(|tests| tests()).collect()
-    })
+#[cfg(target_os = "linux")]
+#[path = "."]
+mod suite {
+    #[path = "../fixture/mod.rs"]
+    pub mod fixture;
+    pub mod harness;
+    pub mod http;
+
+    pub mod guards;
+    pub mod operating;
+    pub mod reloading;
+    pub mod sessions;
+    pub mod stateless;
+
+    pub fn main() -> std::process::ExitCode {
+        fixture::main(|| {
+            let topics = [
+                guards::tests,
+                operating::tests,
+                reloading::tests,
+                sessions::tests,
+                stateless::tests,
+            ];
+            topics.into_iter().flat_map(|tests| tests()).collect()
+        })
+    }
 }

@@ -1,8 +1,8 @@
 //! Files: their modes, owners and identities.
 
-use std::fs::{DirBuilder, File, Metadata};
+use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, Mode, access};
@@ -13,11 +13,6 @@ use crate::platform::{Exposure, FileFacts};
 /// `path` made absolute, with its symlinks resolved.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize()
-}
-
-/// Makes a folder, and any above it, for the owner alone.
-pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 /// Makes a file that must not exist yet, for the owner alone.
@@ -128,7 +123,7 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let parent = scratch.path().join("parent");
         let folder = parent.join("home");
-        create_private_dir(&folder).unwrap();
+        mcpool_driver::create_private_folder(&folder).unwrap();
         let after_chmod = |path: &Path, mode| {
             set_permissions(path, Permissions::from_mode(mode)).unwrap();
             exposure(&folder).unwrap()

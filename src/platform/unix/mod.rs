@@ -7,6 +7,7 @@ pub mod lock;
 pub mod process;
 pub mod socket;
 pub mod stdio;
+pub mod tcp;
 
 #[cfg(target_os = "linux")]
 use super::linux as flavour;

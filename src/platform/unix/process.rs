@@ -6,7 +6,6 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use async_signal::{Signal, Signals};
-use mcpool_driver::process::{Recipe, detach};
 use rustix::process::{self, Pid, kill_process};
 
 pub use super::flavour::{name_this_process, runs_replaced_program};
@@ -22,13 +21,6 @@ pub fn signals(wanted: &[Signal]) -> io::Result<Signals> {
 /// Leaves this process's work to `command`. It returns only if that cannot be started.
 pub fn hand_over(command: &mut Command) -> io::Error {
     command.exec()
-}
-
-/// Starts a program outside this process's tree, and gives the reading end of its stderr.
-pub fn start_detached(recipe: &Recipe) -> io::Result<io::PipeReader> {
-    let (reader, writer) = io::pipe()?;
-    detach(recipe, [None, None, Some(writer.into())])?;
-    Ok(reader)
 }
 
 /// Closes stderr, and discards what is written to it from now on.
