@@ -186,24 +186,25 @@ impl Hub {
 
     /// Everything in the pool, now.
     pub fn snapshot(&self) -> Snapshot {
+        let mut snapshot = self.plain_snapshot();
+        for (name, server) in &mut snapshot.by_name {
+            let mut keys = self.pool.entries_of(name).map(|id| self.upstreams[&id].key);
+            let Some(first) = keys.next() else { continue };
+            for other in keys.filter(|other| *other != first) {
+                let differences = self.keys.get(other).differences(self.keys.get(first));
+                server.differ_in.extend(differences.map(Into::into));
+            }
+        }
+        snapshot
+    }
+
+    /// The same without `differ_in`, for which whole environments are compared.
+    pub fn plain_snapshot(&self) -> Snapshot {
         let mut snapshot = self.pool.snapshot();
         for (name, server) in &mut snapshot.by_name {
-            let mut first = None;
             for (id, summary) in self.pool.entries_of(name).zip(&mut server.entry_summary) {
                 let upstream = &self.upstreams[&id];
                 (summary.pid, summary.calls) = (upstream.pid, upstream.router.call_count());
-                let first = *first.get_or_insert(upstream.key);
-                if first != upstream.key {
-                    let differences = self
-                        .keys
-                        .get(upstream.key)
-                        .differences(self.keys.get(first));
-                    differences.for_each(|name| {
-                        if !server.differ_in.contains(&*name) {
-                            server.differ_in.insert(name.into_owned());
-                        }
-                    });
-                }
             }
         }
         for (name, _) in self

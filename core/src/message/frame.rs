@@ -174,10 +174,11 @@ impl Answer {
             sink.copy(r#","result":"#);
             sink.share(result, result);
         } else if let Self::Failed(error) = self {
-            let (code, message) = (error.code(), json::quote(&error.to_string()));
-            sink.copy(&format!(
-                r#","error":{{"code":{code},"message":{message}}}"#
-            ));
+            sink.copy(r#","error":{"code":"#);
+            sink.copy(itoa::Buffer::new().format(error.code()));
+            sink.copy(r#","message":"#);
+            sink.copy(&json::quote(&error.to_string()));
+            sink.copy("}");
         }
         sink.copy("}");
     }
@@ -221,7 +222,11 @@ impl Delivery {
 
     /// The line as one string.
     pub fn render(&self) -> String {
-        let mut text = String::with_capacity(self.size());
+        let mut text = String::with_capacity(match self {
+            // Its exact size would cost as much as writing it.
+            Self::Reply(_, Answer::Failed(_)) => 256,
+            _ => self.size(),
+        });
         self.write(&mut text);
         text
     }

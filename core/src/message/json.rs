@@ -42,6 +42,18 @@ fn after(mark: u8, text: &str) -> Option<&str> {
 
 /// Checks the value that `text` begins with, and cuts it off. A `RawValue` would check it twice.
 fn split_value(text: &str) -> Option<(&str, &str)> {
+    // Keys and methods are short and plain, and starting the parser would cost more than they do.
+    let is_plain = |byte: &u8| !matches!(byte, b'"' | b'\\' | ..0x20);
+    if let Some(inner) = text.as_bytes().strip_prefix(b"\"") {
+        let length = inner
+            .iter()
+            .take(32)
+            .take_while(|byte| is_plain(byte))
+            .count();
+        if inner.get(length) == Some(&b'"') {
+            return text.split_at_checked(length + 2);
+        }
+    }
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     values.next()?.ok()?;
     text.split_at_checked(values.byte_offset())
@@ -103,16 +115,20 @@ fn pick_by<'a, const N: usize>(
 ) -> Result<[Option<&'a str>; N], Unusable> {
     let mut values = [None; N];
     let mut is_ambiguous = false;
-    let mut visit = |raw, value| {
+    let mut visit = |raw: &'a str, value| {
+        if let Some(at) = names
+            .iter()
+            .position(|name| *name == &raw[1..raw.len() - 1])
+        {
+            is_ambiguous |= values[at].replace(value).is_some();
+            return;
+        }
         let key = folded(raw);
         if let Some(at) = names
             .iter()
             .position(|name| name.eq_ignore_ascii_case(&key))
         {
-            let is_exact = || {
-                matches!(key, Cow::Borrowed(key) if key == names[at])
-                    || string(raw).is_some_and(|key| key == names[at])
-            };
+            let is_exact = || string(raw).is_some_and(|key| key == names[at]);
             is_ambiguous |= values[at].replace(value).is_some()
                 || other_case == OtherCase::IsAmbiguous && !is_exact();
         }
@@ -128,7 +144,10 @@ fn pick_by<'a, const N: usize>(
 /// The raw value at `path`. Of repeated keys the last counts, as in most parsers.
 pub(crate) fn get<'a>(object: &'a str, path: &[&str]) -> Option<&'a str> {
     path.iter().try_fold(object, |object, wanted| {
-        let is_wanted = |(key, _): &(&str, &str)| string(key).is_some_and(|key| key == *wanted);
+        // Escapes only make a key longer.
+        let is_wanted = |(key, _): &(&str, &str)| {
+            key.len() >= wanted.len() + 2 && string(key).is_some_and(|key| key == *wanted)
+        };
         scan::members(object)?
             .filter(is_wanted)
             .last()
@@ -184,7 +203,7 @@ pub(crate) fn canonical(value: &str) -> String {
 }
 
 fn canonical_to(depth: usize, value: &str) -> String {
-    let Some(depth) = depth.checked_sub(1) else {
+    let Some(depth) = depth.checked_sub(1).filter(|_| value != "{}") else {
         return value.into();
     };
     let mut pairs = Vec::new();

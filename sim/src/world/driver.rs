@@ -51,7 +51,7 @@ impl World {
             .peers
             .iter()
             .filter_map(|peer| Some((peer.client, self.hub.entry_index(peer.connection?)?)));
-        let snapshot = self.hub.snapshot();
+        let snapshot = self.hub.plain_snapshot();
         let mut entries = Vec::with_capacity(snapshot.total);
         for (name, summary) in &snapshot.by_name {
             let server = Server::named(name);
