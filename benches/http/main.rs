@@ -19,7 +19,8 @@ use clap::Parser;
 use sides::Side;
 use support::Result;
 use support::echo::{self, MEGABYTE, Tool};
-use support::load::{self, CROWD};
+use support::http::Session;
+use support::load::{self, CROWD, Measuring};
 use support::processes::on_one_core;
 use support::rounds::{Options, Scenario};
 use support::table::{size, time};
@@ -36,12 +37,15 @@ const SCENARIOS: &[Scenario<Side>] = &[
         run: |side, window| on_one_core(|| round_trip(side, window, Tool::Echo, "")),
     },
     Scenario {
+        measures: &[load::THROUGHPUT, time("CPU for a call, front only")],
+        run: |side, window| crowd(side, window, load::crowd),
+    },
+    Scenario {
         measures: &[
-            load::THROUGHPUT,
-            time("CPU for a call, front only"),
-            size("PSS, front with 16 sessions"),
+            size("PSS with 16 sessions, just started"),
+            size("PSS with 16 sessions, after a rest"),
         ],
-        run: crowd,
+        run: |side, window| crowd(side, window, load::memory),
     },
     Scenario {
         measures: &[time("1 MB result")],
@@ -74,9 +78,9 @@ fn round_trip(side: Side, window: Duration, tool: Tool, pad: &str) -> Result<Vec
     )?])
 }
 
-fn crowd(side: Side, window: Duration) -> Result<Vec<f64>> {
+fn crowd(side: Side, window: Duration, measure: Measuring<Session>) -> Result<Vec<f64>> {
     let started = side.start()?;
     let sessions = (0..CROWD).map(|_| started.open());
     let mut sessions = sessions.collect::<Result<Vec<_>>>()?;
-    load::crowd(&mut sessions, &started.processes()?, window)
+    measure(&mut sessions, &started.processes()?, window)
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use crate::sides::Side;
 use crate::support::Result;
 use crate::support::echo::{MEGABYTE, Tool};
-use crate::support::load::{self, CROWD, Caller};
+use crate::support::load::{self, CROWD, Caller, Measuring};
+use crate::support::pipe::Session;
 use crate::support::processes::on_one_core;
 use crate::support::rounds::{Scenario, median_seconds, timed};
 use crate::support::table::{size, time};
@@ -21,12 +22,15 @@ pub const ALL: &[Scenario<Side>] = &[
         run: |side, window| on_one_core(|| round_trip(side, window, Tool::Echo, "")),
     },
     Scenario {
+        measures: &[load::THROUGHPUT, time("CPU for a call, pool only")],
+        run: |side, window| crowd(side, window, load::crowd),
+    },
+    Scenario {
         measures: &[
-            load::THROUGHPUT,
-            time("CPU for a call, pool only"),
-            size("PSS, pool with 16 shims"),
+            size("PSS with 16 shims, just started"),
+            size("PSS with 16 shims, after a rest"),
         ],
-        run: crowd,
+        run: |side, window| crowd(side, window, load::memory),
     },
     Scenario {
         measures: &[time("1 MB result")],
@@ -64,11 +68,11 @@ fn warm_start(side: Side, window: Duration) -> Result<Vec<f64>> {
     Ok(vec![median])
 }
 
-fn crowd(side: Side, window: Duration) -> Result<Vec<f64>> {
+fn crowd(side: Side, window: Duration, measure: Measuring<Session>) -> Result<Vec<f64>> {
     let started = side.start()?;
     let mut sessions = (0..CROWD)
         .map(|_| started.open())
         .collect::<Result<Vec<_>>>()?;
     let pool = started.processes(&sessions)?;
-    load::crowd(&mut sessions, &pool, window)
+    measure(&mut sessions, &pool, window)
 }

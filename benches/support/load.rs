@@ -19,6 +19,9 @@ pub const CROWD: usize = 16;
 /// The first of the values that [`crowd`] gives.
 pub const THROUGHPUT: Measure = rate("calls/s, 16 sessions");
 
+/// How long a side gets to give back the memory that it no longer needs.
+pub const REST: Duration = Duration::from_secs(3);
+
 /// How long a side may stay silent before the benchmark gives up on it.
 pub const PATIENCE: Timespec = Timespec {
     tv_sec: 30,
@@ -70,6 +73,9 @@ pub trait Caller: AsFd {
     }
 }
 
+/// [`crowd`] or [`memory`].
+pub type Measuring<C> = fn(&mut [C], &[u32], Duration) -> Result<Vec<f64>>;
+
 /// The median time of a call, in seconds.
 pub fn round_trip(
     session: &mut impl Caller,
@@ -80,7 +86,17 @@ pub fn round_trip(
     median_seconds(window, || timed(|| session.call(tool, pad)))
 }
 
-/// Calls a second, and the CPU for a call and the PSS of the processes in `pool`.
+/// The PSS of the processes in `pool` under load: at once, and again after a rest.
+pub fn memory(sessions: &mut [impl Caller], pool: &[u32], window: Duration) -> Result<Vec<f64>> {
+    let weigh = |rest| {
+        std::thread::sleep(rest);
+        keep_busy(sessions, window)?;
+        Ok(pss(pool)? as f64)
+    };
+    [Duration::ZERO, REST].into_iter().map(weigh).collect()
+}
+
+/// Calls a second, and the CPU for a call of the processes in `pool`.
 pub fn crowd(sessions: &mut [impl Caller], pool: &[u32], window: Duration) -> Result<Vec<f64>> {
     keep_busy(sessions, warm_up(window))?;
     let (cpu_before, began) = (cpu_time(pool)?, Instant::now());
@@ -89,11 +105,7 @@ pub fn crowd(sessions: &mut [impl Caller], pool: &[u32], window: Duration) -> Re
     let cpu = cpu_time(pool)?
         .checked_sub(cpu_before)
         .ok_or("a thread exited during the run")?;
-    Ok(vec![
-        calls / elapsed,
-        cpu.as_secs_f64() / calls,
-        pss(pool)? as f64,
-    ])
+    Ok(vec![calls / elapsed, cpu.as_secs_f64() / calls])
 }
 
 /// Keeps one call open on each session, from a single thread, and counts the replies.

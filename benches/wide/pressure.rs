@@ -11,7 +11,7 @@ use crate::site::{Session, Side, Site, server};
 use crate::support::Result;
 use crate::support::echo::Tool;
 use crate::support::http::TOKEN;
-use crate::support::load::{self, CROWD, Caller};
+use crate::support::load::{self, CROWD, Caller, REST};
 use crate::support::processes::pss;
 use crate::support::programs::run_mcpool;
 use crate::support::rounds::{median_seconds, timed};
@@ -21,8 +21,6 @@ use crate::support::script::Era;
 const LONGER: u32 = 5;
 /// The pause between a neighbour's calls. Without it, the neighbour would be a load of its own.
 const PAUSE: Duration = Duration::from_micros(500);
-/// How long the pool may take to give memory back.
-const SETTLING: Duration = Duration::from_secs(3);
 
 /// Every session keeps a call open. The CPU is that of the process that routes, and the PSS of all.
 pub fn crowd(side: Side, window: Duration, sessions: usize, servers: usize) -> Result<Vec<f64>> {
@@ -33,6 +31,7 @@ pub fn crowd(side: Side, window: Duration, sessions: usize, servers: usize) -> R
     )?;
     let sessions = (0..sessions).map(|number| site.open(&name(number), Era::Handshake));
     let mut sessions = sessions.collect::<Result<Vec<_>>>()?;
+    thread::sleep(REST);
     let cpu = load::crowd(&mut sessions, &[site.router(servers)?], window)?[1];
     let memory = pss(&site.processes(servers, &sessions)?)?;
     Ok(vec![
@@ -66,7 +65,7 @@ pub fn huge_results(side: Side, window: Duration) -> Result<Vec<f64>> {
     values.extend(beside(&mut neighbour, window, || {
         noisy[0].call(Tool::Huge, "")
     })?);
-    thread::sleep(SETTLING);
+    thread::sleep(REST);
     values.push(pss(&site.processes(2, &noisy)?)? as f64);
     Ok(values)
 }
