@@ -68,7 +68,7 @@ pub enum Command {
     },
     /// Print the pool's latest events as a script for `mcpool-sim replay`. It holds no secret
     Trace,
-    /// Offer the servers of a config file over HTTP, until SIGTERM or SIGINT
+    /// Offer the servers of a config file over HTTP, until Ctrl-C or SIGTERM
     Serve(crate::serve::Options),
     /// Put `mcpool run` in front of the servers in your clients' config files
     Install {

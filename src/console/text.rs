@@ -3,10 +3,10 @@
 use std::io::{self, IsTerminal};
 
 use ratatui::crossterm::style::Stylize;
-use ratatui::crossterm::terminal::window_size;
 use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::UnicodeWidthStr;
 
+use crate::platform::console;
 use crate::terminal::{print, printable};
 
 /// How a piece of text stands out.
@@ -91,8 +91,8 @@ pub fn is_dumb() -> bool {
 
 /// The columns that stdout has: the terminal's, or else `COLUMNS`, or else no limit.
 pub fn stdout_width() -> usize {
-    let size = io::stdout().is_terminal().then(window_size);
-    let columns = size.and_then(|size| Some(size.ok()?.columns.into()));
+    let columns = io::stdout().is_terminal().then(console::columns);
+    let columns = columns.flatten().map(usize::from);
     (columns.filter(|columns| *columns > 0))
         .or_else(|| std::env::var("COLUMNS").ok()?.parse().ok())
         .filter(|columns| *columns > 0)
@@ -103,7 +103,7 @@ pub fn stdout_width() -> usize {
 pub fn show(lines: &[Line]) -> io::Result<()> {
     print(join(
         lines,
-        io::stdout().is_terminal() && colour_is_allowed(),
+        io::stdout().is_terminal() && colour_is_allowed() && console::enable_escapes(),
     ))
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::server::BALLAST_BYTES;
+use crate::platform::System;
 use crate::sharing::Scope;
 
 /// One side of the comparison, with all its sessions open.
@@ -43,7 +44,7 @@ pub(super) struct Report {
 const ROWS: [&str; 5] = [
     "Copies of the server",
     "Processes in all",
-    "Memory (PSS)",
+    System::HERE.memory_heading(),
     "Start, first session",
     "Start, further ones (median)",
 ];

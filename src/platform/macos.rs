@@ -32,7 +32,8 @@ pub fn confinement() -> Option<&'static str> {
 
 fn peer_rights(socket: &Socket, with_confinement: bool) -> io::Result<Rights> {
     let peer = getsockopt(socket, sockopt::LocalPeerCred)?;
-    // The first is the effective group, and the order of the others means nothing.
+    // The first is the effective group, and the order of the others means nothing. Zeros pad the
+    // list, so `wheel` shows only as the effective group.
     let mut groups = peer.groups().to_vec();
     let effective = groups.first().copied();
     groups.sort_unstable();

@@ -24,7 +24,7 @@ pub use event_loop::EventLoop;
 pub use facts::{Exposure, FileFacts};
 pub use native::socket::{Listener, Socket};
 pub use native::stdio::Stdio;
-pub use native::{files, lock, process, rights, tcp};
+pub use native::{console, files, lock, process, rights, tcp};
 pub use system::System;
 #[cfg(unix)]
 use unix as native;

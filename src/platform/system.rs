@@ -118,6 +118,15 @@ impl System {
         })
     }
 
+    /// A heading for figures of memory, which says what the system measures.
+    pub const fn memory_heading(self) -> &'static str {
+        match self {
+            Self::Linux => "Memory (PSS)",
+            Self::MacOs => "Memory (footprint)",
+            Self::Windows => "Memory (private)",
+        }
+    }
+
     /// What to do about a file that cannot be started.
     pub fn how_to_start_a_file(self) -> &'static str {
         match self {

@@ -1,5 +1,6 @@
 //! What Linux and macOS have in common.
 
+pub mod console;
 pub mod files;
 #[cfg(any(test, target_os = "macos"))]
 pub(super) mod link;

@@ -1,5 +1,6 @@
 //! What Windows does in its own way.
 
+pub mod console;
 pub mod files;
 pub mod lock;
 pub mod process;
