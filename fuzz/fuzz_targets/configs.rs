@@ -73,7 +73,7 @@ fn check(source: &Source, text: &str) -> Option<()> {
 
 fn read(source: &Source, text: &str) {
     let surroundings = Surroundings {
-        env: [("V".into(), "${V}".into())].into(),
+        env: [("V".into(), "${V}".into())].into_iter().collect(),
         cwd: "/nonexistent".into(),
         home: "/nonexistent".into(),
     };
