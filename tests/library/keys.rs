@@ -13,11 +13,27 @@ on_both_runtimes![
     what_belongs_to_a_lease_does_not_split_a_server,
     any_difference_in_how_it_starts_splits_a_server,
     a_transport_that_is_not_listed_is_not_shared,
+    a_server_with_session_scope_is_never_shared,
     names_may_hold_the_separator,
     secrets_and_fingerprints_are_never_shown,
     a_servers_variables_lie_on_top_of_the_base,
     stderr_is_drained_and_logged_only_when_asked,
 ];
+
+fn a_server_with_session_scope_is_never_shared(world: &World) {
+    let pool = world.pool();
+    let config = |scope: &str| world.config_with(json!({"scope": scope}));
+    let [(_a, first), (_b, second), (_c, shared)] =
+        ["session", "session", "project"].map(|scope| join(&pool, "echo", &config(scope)));
+    assert_ne!(server(&first), server(&second));
+    assert_eq!(pool.snapshot().subprocess_count, 3);
+    let session = pool.session();
+    let shares = ["user", "session"].map(|scope| {
+        wait(session.sync([("echo", config(scope))]));
+        server(&session.lease("echo").unwrap()) == server(&shared)
+    });
+    assert_eq!(shares, [true, false]);
+}
 
 fn what_belongs_to_a_lease_does_not_split_a_server(world: &World) {
     let pool = world.pool();

@@ -61,6 +61,8 @@ pub struct ServerConfig {
     pub extension_name: Option<String>,
     /// How long connecting and discovery may take, clamped to 0.1–300 s.
     pub discovery_timeout_ms: Option<u64>,
+    /// `"session"` gives each lease a server of its own, as a browser needs. Any other shares.
+    pub scope: Option<String>,
 }
 
 impl ServerConfig {
@@ -77,6 +79,11 @@ impl ServerConfig {
             args: args.into_iter().map(Into::into).collect(),
             ..Self::default()
         }
+    }
+
+    /// Whether its [`scope`](Self::scope) forbids sharing.
+    pub fn is_private(&self) -> bool {
+        self.scope.as_deref() == Some("session")
     }
 
     /// Separates what decides sharing from what belongs to one lease.
@@ -100,6 +107,8 @@ impl ServerConfig {
             description,
             extension_name,
             discovery_timeout_ms,
+            // It decides whether the key is used at all.
+            scope: _,
         } = self;
         let bytes = |text: &String| OsBytes::from(text.as_str());
         let pairs = |map: &BTreeMap<String, String>| {

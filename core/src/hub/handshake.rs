@@ -201,6 +201,13 @@ impl Hub {
         }
     }
 
+    pub(super) fn enter_after_greeting(&mut self, id: ClientId) {
+        match self.has_pending_roots(id) {
+            true => self.enter(id, Stage::Greeted),
+            false => self.enter(id, Stage::Running),
+        }
+    }
+
     /// A shared process that differs from the client's future one in its roots at most.
     fn sibling(&self, id: ClientId) -> Option<EntryId> {
         let client = &self.clients[&id];
@@ -244,14 +251,7 @@ impl Hub {
             .greeting
             .insert(greeting.expect("an entry that is up has been greeted"))
             .clone();
-        self.enter(
-            id,
-            if self.has_pending_roots(id) {
-                Stage::Greeted
-            } else {
-                Stage::Running
-            },
-        );
+        self.enter_after_greeting(id);
         self.remember(id, out);
         // The client may have fallen back to a process that was up before its probe began.
         self.learn_from_success(entry, out);

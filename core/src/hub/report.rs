@@ -251,10 +251,10 @@ impl Hub {
     }
 
     /// Whether the client is still open, and was opened for this config.
-    pub fn serves(&self, client: ClientId, launch: &Launch) -> bool {
-        self.clients
-            .get(&client)
-            .is_some_and(|client| *self.keys.get(client.key).launch == *launch)
+    pub fn serves(&self, client: ClientId, launch: &Launch, is_private: bool) -> bool {
+        self.clients.get(&client).is_some_and(|client| {
+            client.sharing.private == is_private && *self.keys.get(client.key).launch == *launch
+        })
     }
 
     /// The connection that serves the client.

@@ -24,14 +24,7 @@ impl Hub {
         };
         if self.introduce(id, &params) {
             self.client(id).luggage = Some(interests.into());
-            self.enter(
-                id,
-                if self.has_pending_roots(id) {
-                    Stage::Greeted
-                } else {
-                    Stage::Running
-                },
-            );
+            self.enter_after_greeting(id);
         }
         let state = if resume.has_state {
             State::Lost

@@ -40,6 +40,7 @@ fn fields() -> Vec<(&'static str, [Value; 2], bool)> {
         ("/description", text(), false),
         ("/extensionName", text(), false),
         ("/discoveryTimeoutMs", number(), false),
+        ("/scope", text(), false),
     ]
 }
 

@@ -50,11 +50,11 @@ impl Session {
         name: &str,
         config: &ServerConfig,
     ) -> impl Transport<RoleClient, Error = Infallible> + use<> {
-        let ((sender, deliveries), (launch, view)) = (unbounded(), config.split());
+        let ((sender, deliveries), wanted) = (unbounded(), config.into());
         let engine = self.0.context.engine.clone();
         let client = engine.with(|state| {
             let client = state.add_port(RelayPort(sender));
-            let open = self.0.open(client, name, launch, view, Role::Relayed(None));
+            let open = self.0.open(client, name, wanted, Role::Relayed(None));
             state.step(Event::Open(vec![open]));
             client
         });

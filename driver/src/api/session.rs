@@ -74,6 +74,24 @@ pub(super) struct Held {
     pub(super) synced: Vec<Lease>,
 }
 
+/// A config, taken apart before the engine is locked.
+pub(super) struct Wanted {
+    pub(super) launch: Launch,
+    pub(super) view: SessionView,
+    pub(super) is_private: bool,
+}
+
+impl From<&ServerConfig> for Wanted {
+    fn from(config: &ServerConfig) -> Self {
+        let (launch, view) = config.split();
+        Self {
+            launch,
+            view,
+            is_private: config.is_private(),
+        }
+    }
+}
+
 impl Session {
     pub(super) fn new(context: Arc<Context>, id: SessionId, options: SessionOptions) -> Self {
         let has_handlers = !options.handlers.is_empty();
@@ -96,11 +114,11 @@ impl Session {
     ///
     /// Dropping the future gives up the lease, and harms nobody else who waits for the server.
     pub async fn acquire(&self, name: &str, config: &ServerConfig) -> Result<Lease, AcquireError> {
-        let (launch, view) = config.split();
+        let wanted = Wanted::from(config);
         let lease = {
             let held = lock(&self.0.held);
             self.0.context.engine.with(|state| {
-                let (lease, open) = self.0.prepare(state, &held.profile, name, launch, view);
+                let (lease, open) = self.0.prepare(state, &held.profile, name, wanted);
                 state.step(Event::Open(vec![open]));
                 lease
             })
@@ -144,40 +162,33 @@ impl Inner {
         state: &mut State,
         profile: &Profile,
         name: &str,
-        launch: Launch,
-        view: SessionView,
+        wanted: Wanted,
     ) -> (Lease, Open) {
-        let mailbox = Arc::new(Mailbox::new(self.context.clone(), view.clone()));
+        let mailbox = Arc::new(Mailbox::new(self.context.clone(), wanted.view.clone()));
         let handlers = self.handlers.as_ref().map(Arc::downgrade);
         let client = state.add_port_with(|client| {
             LeasePort::new(mailbox.clone(), client, handlers.unwrap_or_default())
         });
-        let open = self.open(client, name, launch, view, Role::Hosted(profile.clone()));
+        let open = self.open(client, name, wanted, Role::Hosted(profile.clone()));
         (
             Lease::new(mailbox, client, open.name.clone(), Arc::downgrade(self)),
             open,
         )
     }
 
-    pub(super) fn open(
-        &self,
-        client: ClientId,
-        name: &str,
-        launch: Launch,
-        view: SessionView,
-        role: Role,
-    ) -> Open {
+    pub(super) fn open(&self, client: ClientId, name: &str, wanted: Wanted, role: Role) -> Open {
         Open {
             client,
             session: self.id,
             name: name.into(),
-            launch: Arc::new(launch),
+            launch: Arc::new(wanted.launch),
             sharing: Sharing {
+                private: wanted.is_private,
                 insists: self.context.settings.always_shared.contains(name),
                 ..Sharing::default()
             },
-            filter: view.filter,
-            start_timeout: view.discovery_timeout,
+            filter: wanted.view.filter,
+            start_timeout: wanted.view.discovery_timeout,
             role,
         }
     }

@@ -4,10 +4,11 @@ use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::mem::take;
 
+use mcpool_core::Name;
 use mcpool_core::hub::Event;
-use mcpool_core::{Launch, Name};
 
-use super::{AcquireError, Lease, ServerConfig, Session, SessionView};
+use super::session::Wanted;
+use super::{AcquireError, Lease, ServerConfig, Session};
 use crate::lock;
 
 /// What [`Session::sync`] did about one server.
@@ -35,7 +36,7 @@ impl Session {
     ) -> BTreeMap<String, Synced> {
         let wanted = servers
             .into_iter()
-            .map(|(name, config)| (name.as_ref().into(), config.borrow().split()));
+            .map(|(name, config)| (name.as_ref().into(), config.borrow().into()));
         let mut report = self.reconcile(wanted.collect());
         for synced in report.values_mut() {
             if let Synced::Acquired(lease) | Synced::Kept(lease) = synced {
@@ -65,19 +66,20 @@ impl Session {
     }
 
     /// All of it happens under one lock, so that concurrent syncs apply one after the other.
-    fn reconcile(
-        &self,
-        mut wanted: BTreeMap<Name, (Launch, SessionView)>,
-    ) -> BTreeMap<String, Synced> {
+    fn reconcile(&self, mut wanted: BTreeMap<Name, Wanted>) -> BTreeMap<String, Synced> {
         let mut report = BTreeMap::new();
         let mut held = lock(&self.0.held);
         let before = take(&mut held.synced);
         self.0.context.engine.with(|state| {
             for lease in &before {
                 let name = lease.name();
-                let serves = |(launch, _): &(Launch, _)| state.hub().serves(lease.client(), launch);
+                let serves = |it: &Wanted| {
+                    state
+                        .hub()
+                        .serves(lease.client(), &it.launch, it.is_private)
+                };
                 let synced = if wanted.get(name).is_some_and(serves)
-                    && let Some((_, view)) = wanted.remove(name)
+                    && let Some(Wanted { view, .. }) = wanted.remove(name)
                 {
                     lease.set_view_in(state, view);
                     Synced::Kept(lease.clone())
@@ -88,8 +90,8 @@ impl Session {
                 report.insert(name.to_owned(), synced);
             }
             let mut opens = Vec::new();
-            for (name, (launch, view)) in take(&mut wanted) {
-                let (lease, open) = self.0.prepare(state, &held.profile, &name, launch, view);
+            for (name, config) in take(&mut wanted) {
+                let (lease, open) = self.0.prepare(state, &held.profile, &name, config);
                 report.insert(name.into(), Synced::Acquired(lease));
                 opens.push(open);
             }
