@@ -205,7 +205,9 @@ impl Folder {
             let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
             file.write_all(&serde_json::to_vec(&Versioned { version, content })?)?;
             file.as_file().sync_all()?;
-            file.persist(path)?;
+            // Unlike `persist`, std's rename also replaces a file that is being read on Windows.
+            let (_, temporary) = file.keep()?;
+            fs::rename(&temporary, path).inspect_err(|_| drop(fs::remove_file(&temporary)))?;
             sync_folder(&self.0)
         };
         write().map_err(|error| failed("write", path, &error))
@@ -259,4 +261,24 @@ fn digest(text: &str) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
     let hex = digest.as_ref().iter().map(|byte| format!("{byte:02x}"));
     hex.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_is_made_locked_and_rewritten_on_this_system() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = Folder(scratch.path().join("tokens").join("identity"));
+        let _turn = folder.take_turn().unwrap();
+        let lock = File::open(folder.0.join("lock")).unwrap();
+        assert!(matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)));
+        let path = folder.0.join(REQUEST_FILE);
+        for content in [1, 2] {
+            folder.write(&path, &content).unwrap();
+            assert_eq!(read(&path).unwrap(), Some(content));
+        }
+        assert_eq!(list(&folder.0).unwrap().len(), 2);
+    }
 }
