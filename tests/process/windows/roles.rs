@@ -24,7 +24,8 @@ impl Start {
     /// Reads the line of the `report` role.
     pub async fn read(stdout: &Wire) -> Self {
         let bytes: Vec<_> = stdout.line().await.chars().map(|it| it as u8).collect();
-        serde_json::from_slice(&bytes).expect(&String::from_utf8_lossy(&bytes))
+        let start = serde_json::from_slice(&bytes);
+        start.unwrap_or_else(|_| panic!("not a report: {}", bytes.escape_ascii()))
     }
 
     pub fn args(&self) -> Vec<OsString> {
