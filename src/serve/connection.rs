@@ -1,24 +1,21 @@
 //! Accepts connections, gives each to hyper, and closes those that do nothing.
 
 use std::convert::Infallible;
-use std::io::{self, IoSlice};
 use std::net::{IpAddr, TcpListener, TcpStream};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use hyper::header::{CONNECTION, HeaderValue};
-use hyper::rt::ReadBufCursor;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use mcpool_core::front::Refusal;
-use mcpool_driver::Stream;
 use smol::future::FutureExt;
 use smol::lock::Semaphore;
 use smol::{Async, Timer};
 
+use super::socket::Socket;
 use super::{Site, body, routes};
 use crate::platform::tcp;
 use crate::terminal::complain;
@@ -108,7 +105,7 @@ async fn serve(site: &Site, socket: TcpStream, is_extra: bool) -> anyhow::Result
         busy: AtomicUsize::new(0),
         has_been_used: AtomicBool::new(false),
     });
-    let socket = Socket(tcp::into_stream(socket, &**site.board.engine.runtime())?);
+    let socket = Socket::new(tcp::into_stream(socket, &**site.board.engine.runtime())?);
     let service = service_fn(move |request| async move {
         let reply = match is_extra {
             true => turn_away(site.max_connections),
@@ -145,54 +142,4 @@ fn turn_away(limit: usize) -> body::Reply {
     let mut reply = body::refuse(&Refusal::new(503, why));
     (reply.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
     reply
-}
-
-struct Socket(Arc<dyn Stream>);
-
-impl hyper::rt::Read for Socket {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        mut buffer: ReadBufCursor<'_>,
-    ) -> Poll<io::Result<()>> {
-        let room = buffer.remaining();
-        ready!(mcpool_driver::io::poll_read_with(
-            &*self.0,
-            context,
-            room,
-            |bytes| buffer.put_slice(bytes)
-        ))?;
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl hyper::rt::Write for Socket {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.0.poll_write(context, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        self.0.poll_write(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    /// The socket is closed when it is dropped, which is next.
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
 }

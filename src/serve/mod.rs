@@ -8,6 +8,7 @@ mod mcp;
 mod metrics;
 mod options;
 mod routes;
+mod socket;
 mod switchboard;
 mod token;
 mod watch;

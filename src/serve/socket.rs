@@ -1,0 +1,100 @@
+//! A stream as hyper reads and writes it.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use hyper::rt::ReadBufCursor;
+use mcpool_driver::Stream;
+use mcpool_driver::io::poll_read_with;
+
+/// Other tasks get a turn after this many bytes. hyper itself goes on for as long as the peer does.
+const BYTES_IN_A_TURN: usize = 256 << 10;
+
+pub struct Socket {
+    stream: Arc<dyn Stream>,
+    moved: usize,
+}
+
+impl Socket {
+    pub fn new(stream: Arc<dyn Stream>) -> Self {
+        Self { stream, moved: 0 }
+    }
+
+    fn in_turn(
+        &mut self,
+        context: &mut Context<'_>,
+        transfer: impl FnOnce(&dyn Stream, &mut Context<'_>) -> Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        if self.moved >= BYTES_IN_A_TURN {
+            self.moved = 0;
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let count = ready!(transfer(&*self.stream, context))?;
+        self.moved += count;
+        Poll::Ready(Ok(count))
+    }
+}
+
+impl hyper::rt::Read for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        mut buffer: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
+        let read = self.in_turn(context, |stream, context| {
+            poll_read_with(stream, context, buffer.remaining(), |bytes| {
+                buffer.put_slice(bytes);
+                bytes.len()
+            })
+        });
+        read.map_ok(drop)
+    }
+}
+
+impl hyper::rt::Write for Socket {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        // One write of a long slice goes on for as long as the peer keeps up with it.
+        let long = slices
+            .iter()
+            .position(|slice| slice.len() > BYTES_IN_A_TURN);
+        self.in_turn(context, |stream, context| match long {
+            None => stream.poll_write(context, slices),
+            Some(at) => {
+                let cut = [
+                    &slices[..at],
+                    &[IoSlice::new(&slices[at][..BYTES_IN_A_TURN])],
+                ]
+                .concat();
+                stream.poll_write(context, &cut)
+            }
+        })
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// The socket is closed when it is dropped, which is next.
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
