@@ -1,7 +1,7 @@
 //! Finds the few fields that routing needs, and checks that a line is JSON-RPC.
 
 use alloc::borrow::Cow;
-use alloc::format;
+
 use alloc::string::ToString;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -170,10 +170,17 @@ impl Message {
     /// A request with these raw `params`, which must be a JSON object or array.
     pub fn request(id: &RawId, method: &str, params: Option<&str>) -> Result<Self, Invalid> {
         let (id, method) = (id.as_json(), json::quote(method));
-        let params = params
-            .map(|params| format!(r#","params":{params}"#))
-            .unwrap_or_default();
-        let text = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":{method}{params}}}"#);
+        let (label, params) = params.map_or(("", ""), |params| (r#","params":"#, params));
+        let text = [
+            r#"{"jsonrpc":"2.0","id":"#,
+            id,
+            r#","method":"#,
+            &method,
+            label,
+            params,
+            "}",
+        ]
+        .concat();
         Self::parse(on_one_line(text.into()))
     }
 

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use mcpool_core::Roots;
+use mcpool_core::message::Text;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -34,9 +35,10 @@ impl Lease {
     /// Makes `attempt` with `params`, and again with answers until the result is final.
     pub(super) async fn in_rounds<F: Future<Output = Result<RawJson, CallError>>>(
         &self,
-        mut params: String,
-        mut attempt: impl FnMut(String) -> F,
+        params: String,
+        mut attempt: impl FnMut(Text) -> F,
     ) -> Result<RawJson, CallError> {
+        let mut params = Text::from(params);
         for _ in 0..MAX_ROUNDS {
             let result = attempt(params.clone()).await?;
             // The search spares an ordinary result a second parse.
@@ -62,7 +64,7 @@ impl Lease {
                     .request_state
                     .map(|state| ("requestState".into(), state.into())),
             );
-            params = Value::from(retry).to_string();
+            params = Value::from(retry).to_string().into();
         }
         Err(self.unanswerable(&format!("still has questions after {MAX_ROUNDS} rounds")))
     }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use async_channel::unbounded;
+use mcpool_core::message::Text;
 use mcpool_core::router::ListKind;
 use rmcp::ErrorData;
 use rmcp::model::{
@@ -61,7 +62,7 @@ impl Lease {
 
     async fn follow(
         &self,
-        params: String,
+        params: Text,
         on_progress: &Mutex<impl FnMut(ProgressNotificationParam)>,
     ) -> Result<RawJson, CallError> {
         let (follower, updates) = unbounded();
@@ -101,7 +102,7 @@ impl Lease {
         method: &str,
         params: impl Serialize,
     ) -> Result<T, CallError> {
-        let attempt = |params: String| async move { self.call_raw(method, &params).await };
+        let attempt = |params: Text| async move { self.call_raw(method, &params).await };
         self.decode(&self.in_rounds(encode(&params), attempt).await?)
     }
 
