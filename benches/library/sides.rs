@@ -52,13 +52,20 @@ impl Runtime {
     }
 }
 
+/// With no flavour, they are those that Qwen Code's pool gets.
+fn echo_arguments(flavour: &str) -> impl Iterator<Item = &str> {
+    [echo::ROLE, flavour]
+        .into_iter()
+        .filter(|word| !word.is_empty())
+}
+
 pub fn echo_config(flavour: &str) -> Result<ServerConfig> {
     let program = std::env::current_exe()?.display().to_string();
-    Ok(ServerConfig::stdio(program, [echo::ROLE, flavour]))
+    Ok(ServerConfig::stdio(program, echo_arguments(flavour)))
 }
 
 pub async fn rmcp_client(flavour: &str) -> Result<RunningService<RoleClient, ()>> {
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command.args([echo::ROLE, flavour]);
+    command.args(echo_arguments(flavour));
     Ok(().serve(TokioChildProcess::new(command)?).await?)
 }

@@ -88,6 +88,8 @@ const SCENARIOS: &[Scenario<Side>] = &[
             time("50 MB result"),
             time("beside 50 MB results: p99 call"),
             time("beside 50 MB results: slowest call"),
+            time("beside them, in another pool: p99 call"),
+            time("beside them, in another pool: slowest call"),
             size("after 50 MB results: PSS"),
         ],
         run: pressure::huge_results,

@@ -61,10 +61,13 @@ pub fn huge_results(side: Side, window: Duration) -> Result<Vec<f64>> {
     let site = two_servers(side)?;
     let mut noisy = site.open_many(1, "noisy", Era::Handshake)?;
     let mut values = vec![load::round_trip(&mut noisy[0], window, Tool::Huge, "")?];
-    let mut neighbour = site.open("quiet", Era::Handshake)?;
-    values.extend(beside(&mut neighbour, window, || {
-        noisy[0].call(Tool::Huge, "")
-    })?);
+    // A pool of its own shows what the neighbour loses to the machine alone.
+    for pool in [&site, &two_servers(side)?] {
+        let mut neighbour = pool.open("quiet", Era::Handshake)?;
+        values.extend(beside(&mut neighbour, window, || {
+            noisy[0].call(Tool::Huge, "")
+        })?);
+    }
     thread::sleep(REST);
     values.push(pss(&site.processes(2, &noisy)?)? as f64);
     Ok(values)
