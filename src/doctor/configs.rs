@@ -8,6 +8,7 @@ use super::{Findings, Topic};
 use crate::cli::Run;
 use crate::clients::{self, Client, Entry, Source};
 use crate::console::text::count;
+use crate::install::survives_the_move;
 use crate::sharing::{self, Request, Surroundings};
 
 pub(super) fn check(files: &[PathBuf], findings: &mut Findings) {
@@ -41,8 +42,11 @@ fn check_file(source: &Source, entries: &[Entry], here: &Surroundings, findings:
         source.client == Client::Mcpool || clients::wrapped(&words(entry)).is_some()
     };
     let pooled: Vec<_> = entries.iter().filter(is_pooled).collect();
-    let stdio = entries.iter().filter(|entry| !entry.words.is_empty());
-    let direct = stdio.filter(|entry| !is_pooled(entry)).count();
+    let can_wrap = |entry: &&&Entry| {
+        !entry.needs_client && (entry.words.first()).is_some_and(|it| survives_the_move(it))
+    };
+    let unpooled = entries.iter().filter(|entry| !is_pooled(entry));
+    let direct = unpooled.filter(can_wrap).count();
 
     let (title, path) = (source.client.dialect().title, source.path.display());
     let servers = count(entries.len(), "server");
@@ -58,7 +62,9 @@ fn check_file(source: &Source, entries: &[Entry], here: &Surroundings, findings:
     for entry in &entries {
         let Err(error) = &entry.server else { continue };
         let message = format!("`{}`: {error}", entry.name);
-        if source.client == Client::Mcpool || !has_variables(source, error.position) {
+        if source.client != Client::Mcpool && entry.needs_client {
+            findings.ok(Topic::Config, format!("{message}, so it is not pooled"));
+        } else if source.client == Client::Mcpool || !has_variables(source, error.position) {
             findings.problem(Topic::Config, message, "correct that entry");
         } else {
             let remedy = "nothing is wrong if the client has this value when it runs";
@@ -146,5 +152,27 @@ fn check_wrapper(name: &str, program: &str, here: &Surroundings, findings: &mut 
             findings.note(Topic::Command, message, remedy);
         }
         Ok(_) => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_install_would_leave_is_no_problem_and_is_not_offered() {
+        let (source, here) = (
+            Source::at(".zed/settings.json".as_ref()),
+            Surroundings::current().unwrap(),
+        );
+        let text = r#"{"context_servers": {
+            "extension": {"settings": {}},
+            "sandboxed": {"command": "a", "sandboxEnabled": true},
+            "unsplit": {"command": "npx -y a"}
+        }}"#;
+        let mut findings = Findings::default();
+        let entries = source.parse(text, &here).unwrap();
+        check_file(&source, &entries, &here, &mut findings);
+        assert!(findings.0.iter().all(|finding| finding.remedy.is_none()));
     }
 }

@@ -18,6 +18,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::cli::Installing;
 use crate::clients::{Source, discover, same_file};
+use crate::console::text::count;
 use crate::home::Home;
 use crate::platform::files::real_path;
 use crate::sharing::Surroundings;
@@ -25,7 +26,8 @@ use crate::terminal::{complain, print, printable};
 use edit::Edit;
 use plan::{Action, Goal, Plan, Planner};
 use records::Records;
-use report::count;
+
+pub use plan::survives_the_move;
 
 /// How often to start again on a file that its client keeps writing.
 const ATTEMPTS: usize = 5;

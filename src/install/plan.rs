@@ -157,11 +157,7 @@ impl Planner<'_> {
         if let Some(fault) = entry.confinement() {
             return Action::Leave(fault.message);
         }
-        // Some clients split or expand these in `command`, and would not in `args`.
-        let program = &words[0];
-        if program.starts_with('~')
-            || (program.contains(char::is_whitespace) && !Path::new(program).is_file())
-        {
+        if !survives_the_move(&words[0]) {
             let why = "make `command` the program's full path alone, with its arguments in `args`";
             return Action::Leave(why.into());
         }
@@ -206,6 +202,12 @@ fn update(front: &[String], program: &str, share: bool) -> Action {
 
 fn restricts(run: &Run) -> bool {
     run.include_tools.is_some() || !run.exclude_tools.is_empty() || !run.drop_env.is_empty()
+}
+
+/// Whether `program` means the same in `args`. Some clients split or expand it only in `command`.
+pub fn survives_the_move(program: &str) -> bool {
+    !program.starts_with('~')
+        && (!program.contains(char::is_whitespace) || Path::new(program).is_file())
 }
 
 /// Whether `--name` takes it, and no client would expand it.

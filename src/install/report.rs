@@ -38,8 +38,3 @@ fn explain(outcome: Outcome) -> &'static str {
         Outcome::Restored => "restored",
     }
 }
-
-/// "1 server", "2 servers".
-pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

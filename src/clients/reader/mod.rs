@@ -43,6 +43,8 @@ pub struct Entry {
     pub project: Option<PathBuf>,
     /// A stdio server's program and arguments, with no variable expanded. They may hold secrets.
     pub words: Vec<String>,
+    /// Only its client can start it: in a sandbox, on another machine, or through an extension.
+    pub needs_client: bool,
     /// The config, with variables expanded, its transport set, and any address in `url`.
     pub server: Result<ServerConfig, ReadError>,
 }
@@ -166,6 +168,7 @@ impl Source {
             enabled,
             scope,
             words: line.map(|line| line.words()).unwrap_or_default(),
+            needs_client: written.confinement().is_some() || written.is_from_extension(),
             server: server.map_err(|fault| self.error(text, fault)),
             project,
         }

@@ -155,6 +155,11 @@ impl<'a> Written<'a> {
         }
     }
 
+    /// Whether it has only settings, for a server that an editor extension starts.
+    pub(super) fn is_from_extension(&self) -> bool {
+        self.node().get("settings").is_some() && !is_server(self.node())
+    }
+
     /// The command line of a stdio server. A remote one has none.
     pub fn command_line(&self) -> Result<Option<CommandLine<'a>>, Fault> {
         if self.is_remote() {
@@ -164,9 +169,9 @@ impl<'a> Written<'a> {
         let nested = !std::ptr::eq(process, self.node());
         let command = process.member(if nested { "path" } else { "command" });
         let command = command.ok_or_else(|| {
-            self.node().fault(match self.node().get("settings") {
-                Some(_) => "an editor extension supplies this server's command",
-                None => "a server must be an object with a `command` or a `url`",
+            self.node().fault(match self.is_from_extension() {
+                true => "an editor extension supplies this server's command",
+                false => "a server must be an object with a `command` or a `url`",
             })
         })?;
         let (program, args_field, args) = match (&command.node.value, process.get("args")) {
