@@ -9,6 +9,7 @@ mod daemon;
 mod demo;
 mod dial;
 mod doctor;
+mod hello;
 mod home;
 mod install;
 mod login;

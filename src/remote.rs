@@ -12,11 +12,12 @@ use mcpool_driver::remote::{self, CERTIFICATE_VARIABLES, PROXY_VARIABLES, TokenS
 
 use crate::cli::Run;
 use crate::control::Hello;
+use crate::hello;
 use crate::home::Home;
 use crate::sharing::{Scope, Surroundings, listed, valid_name};
-use crate::shim;
 
-/// Where a remote server is, and how to sign in to it.
+// Where a remote server is, and how to sign in to it. clap would make a doc comment here the
+// description of `run` and `login`.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Remote server")]
 pub struct Address {
@@ -127,7 +128,7 @@ pub fn hello(server: &ServerConfig, run: &Run, surroundings: &Surroundings) -> R
         ..Sharing::default()
     };
     let name = run.name.as_deref().map_or(Ok(host), valid_name)?;
-    Ok(shim::hello(run, &name, launch, sharing))
+    Ok(hello::for_launch(run, &name, launch, sharing))
 }
 
 /// The session's proxy and certificate variables, by name. The daemon is in another folder, so

@@ -6,21 +6,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcpool_core::Transport;
+use mcpool_driver::remote::{CERTIFICATE_VARIABLES, PROXY_VARIABLES};
 
 use super::{Entry, Source, own_file, wrapped};
 use crate::cli::Run;
 use crate::control::Hello;
 use crate::platform::files::real_path;
 use crate::sharing::{Environment, Surroundings, listed};
-use crate::{remote, shim};
+use crate::{hello, remote};
 
 /// What a configured server inherits. The less it is, the more clients share a process.
 #[rustfmt::skip]
 const BASE_ENVIRONMENT: &[&str] = &[
     "HOME", "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TMPDIR", "MCPOOL_HOME",
-    // Without these, nothing can be downloaded on many company networks.
-    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy",
-    "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
 ];
 
 /// Counts the entries that led to a process, since a script can hide a loop from the reader.
@@ -131,7 +129,7 @@ fn follow(
     // What an entry sets is meant, even if it looks like noise.
     passed.retain(|name| !name.contains('*') && !listed(&run.drop_env, name.as_ref()));
     run.keep_env.extend(passed);
-    let mut hello = shim::stdio_hello(&run, &here)?;
+    let mut hello = hello::for_command(&run, &here)?;
     hello.launch.timeout = server.timeout.map(Duration::from_millis);
     Ok(hello)
 }
@@ -149,6 +147,9 @@ fn short_environment(mut env: Environment, passed: &[String], kept: &[String]) -
                 .iter()
                 .any(|passed| system.same_name(name.as_encoded_bytes(), passed.as_bytes()))
             || listed(BASE_ENVIRONMENT, name)
+            // Without these, nothing can be downloaded on many company networks.
+            || listed(&PROXY_VARIABLES, name)
+            || listed(&CERTIFICATE_VARIABLES, name)
             || listed(system.base_variables(), name)
             || listed(kept, name)
     });

@@ -4,8 +4,8 @@ mod relay;
 
 use anyhow::{Context, Result, anyhow, bail};
 use mcpool_core::Launch;
-use mcpool_core::hub::{Resume, Sharing};
-use mcpool_driver::{os_bytes, os_string};
+use mcpool_core::hub::Resume;
+use mcpool_driver::os_string;
 
 use crate::cli::Run;
 use crate::control::{Hello, Request, Response};
@@ -13,8 +13,8 @@ use crate::dial::{self, IfAbsent};
 use crate::home::Home;
 use crate::platform::{Socket, process};
 use crate::settings::{self, Settings};
-use crate::sharing::{self, Scope, Surroundings};
-use crate::{clients, daemon, remote, sandbox, terminal};
+use crate::sharing::{Scope, Surroundings};
+use crate::{clients, daemon, hello, remote, sandbox, terminal};
 
 /// An open connection to a pool.
 struct Connection {
@@ -113,57 +113,6 @@ fn wanted(run: &Run) -> Result<Hello> {
     match (&run.server, run.address.server()?) {
         (Some(name), _) => clients::hello_by_name(name, run),
         (_, Some(server)) => remote::hello(&server, run, &Surroundings::current()?),
-        (None, None) => stdio_hello(run, &Surroundings::current()?),
-    }
-}
-
-/// Asks for `run.command`, as a session in `surroundings` would have started it.
-pub fn stdio_hello(run: &Run, surroundings: &Surroundings) -> Result<Hello> {
-    let request = sharing::Request {
-        name: run.name.clone(),
-        scope: run.scope,
-        keep_env: run.keep_env.clone(),
-        drop_env: run.drop_env.clone(),
-        serial: run.serial,
-        command: run.command.clone(),
-    };
-    let plan = sharing::plan(&request, surroundings)?;
-    let launch = Launch {
-        command: Some(os_bytes(plan.program)),
-        args: plan.args.into_iter().map(os_bytes).collect(),
-        cwd: Some(os_bytes(plan.cwd)),
-        noise: (plan.env.iter().map(|(name, _)| name))
-            .filter(|name| plan.scope == Scope::Session && sharing::is_noise(name))
-            .map(os_bytes)
-            .collect(),
-        env: (plan.env.iter())
-            .map(|(name, value)| (os_bytes(name), os_bytes(value)))
-            .collect(),
-        umask: plan.umask,
-        stamps: plan.stamps,
-        ..Launch::default()
-    };
-    let sharing = Sharing {
-        private: plan.scope == Scope::Session,
-        insists: plan.explicit_scope,
-        starts_fresh: !plan.explicit_scope && !plan.known_shareable,
-        hides_roots: plan.scope == Scope::Global,
-        keep_warm: run.keep_warm,
-        serial: plan.serial,
-    };
-    Ok(hello(run, &plan.name, launch, sharing))
-}
-
-/// Asks for `launch`, with the filters of `run`.
-pub fn hello(run: &Run, name: &str, launch: Launch, sharing: Sharing) -> Hello {
-    // People write lists as "a, b".
-    let names = |list: &Vec<String>| list.iter().map(|name| name.trim().to_owned()).collect();
-    Hello {
-        name: name.into(),
-        launch,
-        sharing,
-        include_tools: run.include_tools.as_ref().map(names),
-        exclude_tools: names(&run.exclude_tools),
-        resume: None,
+        (None, None) => hello::for_command(run, &Surroundings::current()?),
     }
 }
