@@ -1,8 +1,10 @@
 //! The command line as people meet it: examples, exit codes and completions.
 
 use std::env::args_os;
+use std::ffi::OsString;
 use std::io;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, FromArgMatches};
 use clap_complete::Shell;
 
@@ -80,7 +82,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("uninstall", "  mcpool uninstall --dry-run"),
     (
         "serve",
-        "  mcpool serve --config servers.json --listen 127.0.0.1:8080",
+        "  mcpool serve --config servers.json --listen 127.0.0.1:8808",
     ),
     (
         "completions",
@@ -101,8 +103,27 @@ pub fn parse_arguments() -> Command {
     {
         return Command::Run(run);
     }
-    let cli = Cli::from_arg_matches_mut(&mut with_examples().get_matches());
+    let cli = parse(args_os().collect());
     cli.unwrap_or_else(|error| error.exit()).command
+}
+
+fn parse(words: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let takes_command = (words.get(1)).is_some_and(|word| word == "run" || word == "demo");
+    let lacks_separator = takes_command && !words.iter().any(|word| word == "--");
+    let mut matches = with_examples()
+        .try_get_matches_from(words)
+        .map_err(|mut error| {
+            // clap's own tip puts the `--` before the server's first flag, and not before its program.
+            if lacks_separator && error.kind() == ErrorKind::UnknownArgument {
+                let tip = "a server's whole command goes after `--`, as in `-- npx -y PACKAGE`";
+                error.insert(
+                    ContextKind::Suggested,
+                    ContextValue::StyledStrs(vec![tip.into()]),
+                );
+            }
+            error
+        })?;
+    Cli::from_arg_matches_mut(&mut matches)
 }
 
 fn with_examples() -> clap::Command {
@@ -130,4 +151,30 @@ pub fn completions(shell: Shell) -> io::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "mcpool", &mut script);
     print(String::from_utf8_lossy(&script).trim_end())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn printed(line: &str) -> String {
+        let parsed = parse(line.split(' ').map(Into::into).collect());
+        parsed.err().unwrap().to_string()
+    }
+
+    #[test]
+    fn each_subcommand_has_the_description_that_the_overview_gives() {
+        for command in Cli::command().get_subcommands() {
+            let help = printed(&format!("mcpool {} --help", command.get_name()));
+            let about = command.get_about().map(ToString::to_string);
+            assert!(help.starts_with(&about.unwrap_or_default()), "{help}");
+        }
+    }
+
+    #[test]
+    fn a_command_with_no_separator_is_told_where_it_goes() {
+        for line in ["mcpool run npx -y a", "mcpool run uvx a", "mcpool demo a"] {
+            assert!(printed(line).contains("whole command goes after"), "{line}");
+        }
+    }
 }
