@@ -1,6 +1,5 @@
 //! What the driver needs from an async runtime.
 
-use std::future::Future;
 use std::io::{self, IoSlice};
 #[cfg(unix)]
 use std::os::fd::OwnedFd;

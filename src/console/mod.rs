@@ -153,9 +153,8 @@ pub fn stop() -> Result<()> {
     } else {
         String::new()
     };
-    let count = report.drained + report.forced;
+    let servers = text::count((report.drained + report.forced) as usize, "server");
     Ok(print(format_args!(
-        "Stopped the daemon and {count} server{}{killed}.",
-        if count == 1 { "" } else { "s" }
+        "Stopped the daemon and {servers}{killed}."
     ))?)
 }

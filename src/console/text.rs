@@ -34,7 +34,7 @@ impl Line {
     }
 
     /// The line as a terminal, or else a file, should get it.
-    pub fn paint(&self, in_colour: bool) -> String {
+    fn paint(&self, in_colour: bool) -> String {
         let paint = |(tone, text): &(Tone, String)| match (tone, text.as_str()) {
             (_, text) if !in_colour => text.into(),
             (Tone::Plain, text) => text.into(),

@@ -26,7 +26,7 @@ pub use engine::{DRAIN_TIMEOUT, FAREWELL, Journal, build_engine};
 /// How long an idle daemon stays, so that the shim that started it finds it.
 const LINGER: Duration = Duration::from_secs(1);
 /// The pause after a failed accept, which most likely means that no descriptor is left.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+pub const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Runs the daemon. It returns at once if another one has the home.
 pub fn run() -> Result<()> {

@@ -17,6 +17,7 @@ use smol::{Async, Timer};
 
 use super::socket::Socket;
 use super::{Site, body, routes};
+use crate::daemon::ACCEPT_PAUSE;
 use crate::platform::tcp;
 use crate::terminal::complain;
 
@@ -27,8 +28,6 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(120);
 /// How many connections over the limit are being told so. The rest wait in the kernel.
 const REFUSED_AT_ONCE: usize = 64;
-/// The pause after a failed accept, which most likely means that no descriptor is left.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// The limit on a request's head, and on what is read ahead.
 const BUFFER: usize = 128 << 10;
 

@@ -114,7 +114,7 @@ pub struct Plan {
     pub env: Environment,
     /// The file mode creation mask, on a system that has one.
     pub umask: Option<u32>,
-    /// A label (`executable`, `script` or `.env`, each at most once) and the version of its files.
+    /// Each label (`executable`, `script`, `.env`, `folder`) at most once, with its files' version.
     pub stamps: Vec<(String, String)>,
 }
 

@@ -91,14 +91,12 @@ impl Link {
 
     /// Reports that the connection is open, to the process with this id if it is one.
     pub fn opened(&self, pid: Option<u32>) {
-        self.engine
-            .with(|state| state.step(Event::Spawned(self.spawn, pid)));
+        self.engine.step(Event::Spawned(self.spawn, pid));
     }
 
     /// Reports that the connection failed or ended.
     pub fn lost(&self, cause: Cause) {
-        self.engine
-            .with(|state| state.step(Event::Lost(self.spawn, cause)));
+        self.engine.step(Event::Lost(self.spawn, cause));
     }
 
     /// What a [`Connector`] returns when it cannot make the connection at all.

@@ -6,7 +6,6 @@ mod link;
 mod state;
 mod timer;
 
-use std::future::Future;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};

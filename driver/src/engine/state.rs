@@ -85,7 +85,7 @@ impl State {
     }
 
     /// [`add_port`](Self::add_port), for a port that needs to know its id.
-    pub fn add_port_with<P: Port + 'static>(
+    pub(crate) fn add_port_with<P: Port + 'static>(
         &mut self,
         make: impl FnOnce(ClientId) -> P,
     ) -> ClientId {
