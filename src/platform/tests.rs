@@ -28,6 +28,18 @@ fn the_socket_is_private_and_works_at_any_depth() {
 }
 
 #[test]
+fn a_stray_file_in_the_sockets_place_is_no_daemon() {
+    let scratch = tempfile::tempdir().unwrap();
+    let home = scratch.path();
+    let _lock = lock::take(home).unwrap().unwrap();
+    std::fs::write(home.join(Listener::FILE), "").unwrap();
+    let refused = Socket::connect(home).err().unwrap();
+    assert_eq!(refused.kind(), ErrorKind::ConnectionRefused);
+    let _listener = Listener::bind(home).unwrap();
+    Socket::connect(home).unwrap();
+}
+
+#[test]
 fn a_read_runs_out_of_patience_and_last_words_arrive() {
     let (mut ours, mut theirs) = Socket::pair().unwrap();
     ours.set_patience(Some(Duration::from_millis(1))).unwrap();

@@ -62,7 +62,13 @@ pub struct Socket(UnixStream);
 impl Socket {
     /// Connects to the daemon of `home`. With none, the error is `NotFound` or `ConnectionRefused`.
     pub fn connect(home: &Path) -> io::Result<Self> {
-        with_address(home, |path| UnixStream::connect(path)).map(Self::from)
+        match with_address(home, |path| UnixStream::connect(path)) {
+            // macOS says so of a plain file in the socket's place, which a new daemon replaces.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTSOCK) => {
+                Err(io::ErrorKind::ConnectionRefused.into())
+            }
+            socket => socket.map(Self::from),
+        }
     }
 
     /// Both ends of a connection within this process.
