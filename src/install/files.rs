@@ -35,7 +35,7 @@ impl Draft {
         let file = files::create_private(&path)?;
         let mut draft = Self { file, path };
         draft.file.write_all(bytes)?;
-        draft.file.sync_all()?;
+        files::sync(&draft.file)?;
         Ok(draft)
     }
 

@@ -75,7 +75,7 @@ fn create_unless_there(folder: &Path, path: &Path) -> Result<()> {
     };
     let mut file = tempfile::Builder::new().make_in(folder, files::create_private)?;
     writeln!(file, "{}", serde_json::to_string(&stored)?)?;
-    file.as_file().sync_all()?;
+    files::sync(file.as_file())?;
     match file.persist_noclobber(path) {
         Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => {
             Err(failure.error.into())

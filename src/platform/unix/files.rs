@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, Mode, access};
+use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 
 use crate::platform::{Exposure, FileFacts};
@@ -70,7 +71,20 @@ pub fn copy_access(model: &Path, file: &File) -> io::Result<()> {
 /// Puts `from` in the place of `to` in one step, which lasts through a power cut.
 pub fn replace(from: &Path, to: &Path) -> io::Result<()> {
     std::fs::rename(from, to)?;
-    File::open(to.parent().unwrap_or(to))?.sync_all()
+    sync(&File::open(to.parent().unwrap_or(to))?)
+}
+
+/// Waits until what was written to `file` is stored.
+pub fn sync(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        // There std asks for `F_FULLFSYNC`, which most network shares lack.
+        Err(error)
+            if cfg!(target_os = "macos") && Errno::from_io_error(&error) == Some(Errno::NOTSUP) =>
+        {
+            Ok(rustix::fs::fsync(file)?)
+        }
+        result => result,
+    }
 }
 
 /// Whether this process may execute a file.

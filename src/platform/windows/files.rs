@@ -115,6 +115,11 @@ pub fn replace(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
+/// Waits until what was written to `file` is stored.
+pub fn sync(file: &File) -> io::Result<()> {
+    file.sync_all()
+}
+
 /// Always: here a file's extension decides that.
 pub fn may_execute(_: &Path) -> bool {
     true
