@@ -192,6 +192,23 @@ mod tests {
     }
 
     #[test]
+    fn a_private_folder_may_be_deep_and_passes_its_list_on() {
+        let scratch = tempfile::tempdir().unwrap();
+        let name = "long".repeat(35);
+        let folder = scratch.path().join(&name).join(&name);
+        mcpool_driver::create_private_folder(&folder).unwrap();
+        create_private(&folder.join("own")).unwrap();
+        assert!(is_private(&folder).unwrap() && is_private(&folder.join("own")).unwrap());
+        // Wine gives a new file a Unix mode, and no inherited entry.
+        if std::env::var_os("WINECONFIGDIR").is_none() {
+            fs::write(folder.join("heir"), "").unwrap();
+            let grants = access_of(&folder.join("heir")).unwrap().grants().unwrap();
+            let allowed: Vec<_> = grants.unwrap().into_iter().map(|(sid, _)| sid).collect();
+            assert_eq!(allowed, [own_token().unwrap().user]);
+        }
+    }
+
+    #[test]
     fn a_real_path_has_no_verbatim_prefix() {
         let scratch = tempfile::tempdir().unwrap();
         let verbatim = scratch.path().canonicalize().unwrap();

@@ -12,7 +12,10 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let missing: Vec<_> = path.ancestors().take_while(|it| !it.is_dir()).collect();
     for folder in missing.into_iter().rev() {
-        match sys::create_folder(folder, &access) {
+        // Only the canonical form may pass 247 characters, and some virtual drives have none.
+        let parent = folder.parent().and_then(|it| it.canonicalize().ok());
+        let long = (parent.zip(folder.file_name())).map(|(parent, name)| parent.join(name));
+        match sys::create_folder(long.as_deref().unwrap_or(folder), &access) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && folder.is_dir() => {}
             result => result?,
         }

@@ -130,11 +130,12 @@ fn wide(text: &OsStr) -> io::Result<Vec<u16>> {
     Ok(text.encode_wide().chain([0]).collect())
 }
 
-/// `path` in the form that is free of the limit of 260 characters. Its parent must exist.
+/// `path` in the form that is free of the limit of 260 characters, if its drive can give that: some
+/// RAM disks and virtual drives cannot.
 fn wide_path(path: &Path) -> io::Result<Vec<u16>> {
     let path = std::path::absolute(path)?;
-    match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => wide(parent.canonicalize()?.join(name).as_os_str()),
+    match (path.parent().map(Path::canonicalize), path.file_name()) {
+        (Some(Ok(parent)), Some(name)) => wide(parent.join(name).as_os_str()),
         _ => wide(path.as_os_str()),
     }
 }
