@@ -50,27 +50,24 @@ impl fmt::Debug for Handlers {
 
 /// One lease's open requests. Dropping a sender drops its handler's future.
 pub(super) struct Asks {
-    client: ClientId,
     handlers: Weak<Handlers>,
     open: Vec<(RawId, Sender<()>)>,
 }
 
 impl Asks {
-    pub(super) fn new(client: ClientId, handlers: Weak<Handlers>) -> Self {
+    pub(super) fn new(handlers: Weak<Handlers>) -> Self {
         Self {
-            client,
             handlers,
             open: Vec::new(),
         }
     }
 
     /// Called under the engine's lock, so the task holds nothing of the host's until it runs.
-    pub(super) fn begin(&mut self, context: &Context, request: Message) {
+    pub(super) fn begin(&mut self, context: &Context, client: ClientId, request: Message) {
         let (cancel, cancelled) = bounded(1);
         self.open.retain(|(_, cancel)| !cancel.is_closed());
         self.open.push((request.id(), cancel));
-        let (engine, client, handlers) =
-            (context.engine.clone(), self.client, self.handlers.clone());
+        let (engine, handlers) = (context.engine.clone(), self.handlers.clone());
         let work = async move {
             let connection = engine.with(|state| state.hub().connection(client));
             if let Some(connection) = connection.flatten() {

@@ -21,7 +21,6 @@ pub struct Lease(Arc<Guard>);
 
 struct Guard {
     mailbox: Arc<Mailbox>,
-    client: ClientId,
     name: Name,
     #[cfg_attr(not(feature = "rmcp"), expect(dead_code))]
     session: Weak<session::Inner>,
@@ -47,15 +46,9 @@ pub struct Connection {
 }
 
 impl Lease {
-    pub(super) fn new(
-        mailbox: Arc<Mailbox>,
-        client: ClientId,
-        name: Name,
-        session: Weak<session::Inner>,
-    ) -> Self {
+    pub(super) fn new(mailbox: Arc<Mailbox>, name: Name, session: Weak<session::Inner>) -> Self {
         Self(Arc::new(Guard {
             mailbox,
-            client,
             name,
             session,
         }))
@@ -114,17 +107,17 @@ impl Lease {
     pub(super) fn set_view_in(&self, state: &mut State, view: SessionView) {
         let filter = view.filter.clone();
         self.0.mailbox.set_view(view);
-        state.step(Event::Refilter(self.0.client, filter));
+        state.step(Event::Refilter(self.0.mailbox.client, filter));
     }
 
     pub(super) fn release_in(&self, state: &mut State) {
         self.0.mailbox.end(CallError::Released);
-        state.step(Event::Close(self.0.client));
+        state.step(Event::Close(self.0.mailbox.client));
     }
 
     pub(super) fn inspect<T>(&self, read: impl FnOnce(&Hub, ClientId) -> Option<T>) -> Option<T> {
         let engine = self.0.mailbox.context.engine.upgrade()?;
-        engine.inspect(|hub| read(hub, self.0.client))
+        engine.inspect(|hub| read(hub, self.0.mailbox.client))
     }
 
     #[cfg(feature = "rmcp")]
@@ -137,14 +130,17 @@ impl Lease {
     }
 
     pub(super) fn client(&self) -> ClientId {
-        self.0.client
+        self.0.mailbox.client
     }
 }
 
 impl Guard {
     fn release(&self) {
         if self.mailbox.end(CallError::Released) {
-            self.mailbox.context.engine.step(Event::Close(self.client));
+            self.mailbox
+                .context
+                .engine
+                .step(Event::Close(self.mailbox.client));
         }
     }
 }

@@ -22,6 +22,7 @@ pub(super) const TOKEN_PREFIX: &str = "mcpool-call-";
 
 pub(super) struct Mailbox {
     pub(super) context: Arc<Context>,
+    pub(super) client: ClientId,
     /// The engine locks this, so nothing that holds it may use the engine.
     contents: Mutex<Contents>,
 }
@@ -62,9 +63,10 @@ pub(super) enum Update {
 }
 
 impl Mailbox {
-    pub(super) fn new(context: Arc<Context>, view: SessionView) -> Self {
+    pub(super) fn new(context: Arc<Context>, client: ClientId, view: SessionView) -> Self {
         Self {
             context,
+            client,
             contents: Mutex::new(Contents {
                 view: boxed(view),
                 ..Contents::default()
@@ -221,8 +223,8 @@ pub(super) struct LeasePort {
 }
 
 impl LeasePort {
-    pub(super) fn new(mailbox: Arc<Mailbox>, client: ClientId, handlers: Weak<Handlers>) -> Self {
-        let asks = Asks::new(client, handlers);
+    pub(super) fn new(mailbox: Arc<Mailbox>, handlers: Weak<Handlers>) -> Self {
+        let asks = Asks::new(handlers);
         Self { mailbox, asks }
     }
 }
@@ -237,7 +239,10 @@ impl Port for LeasePort {
                     .and_then(|id| lock(contents).traffic().answer(id, answer));
                 waker.into_iter().for_each(Waker::wake);
             }
-            Delivery::Request(_, frame) => self.asks.begin(&self.mailbox.context, parse(&frame)),
+            Delivery::Request(_, frame) => {
+                self.asks
+                    .begin(&self.mailbox.context, self.mailbox.client, parse(&frame))
+            }
             Delivery::Notice(frame) => {
                 let notice = parse(&frame);
                 match notice.cancels() {

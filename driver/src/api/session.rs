@@ -71,7 +71,7 @@ pub(super) struct Inner {
 pub(super) struct Held {
     pub(super) profile: Arc<Profile>,
     /// The leases of `sync`, pending and failed ones included, in order of name.
-    pub(super) synced: Vec<Lease>,
+    pub(super) synced: Box<[Lease]>,
 }
 
 /// A config, taken apart before the engine is locked.
@@ -105,7 +105,7 @@ impl Session {
             handlers: has_handlers.then(|| Arc::new(options.handlers)),
             held: Mutex::new(Held {
                 profile,
-                synced: Vec::new(),
+                synced: Box::default(),
             }),
         }))
     }
@@ -164,14 +164,20 @@ impl Inner {
         name: &str,
         wanted: Wanted,
     ) -> (Lease, Open) {
-        let mailbox = Arc::new(Mailbox::new(self.context.clone(), wanted.view.clone()));
+        let client = state.new_client();
+        let mailbox = Arc::new(Mailbox::new(
+            self.context.clone(),
+            client,
+            wanted.view.clone(),
+        ));
         let handlers = self.handlers.as_ref().map(Arc::downgrade);
-        let client = state.add_port_with(|client| {
-            LeasePort::new(mailbox.clone(), client, handlers.unwrap_or_default())
-        });
+        state.set_port(
+            client,
+            LeasePort::new(mailbox.clone(), handlers.unwrap_or_default()),
+        );
         let open = self.open(client, name, wanted, Role::Hosted(profile.clone()));
         (
-            Lease::new(mailbox, client, open.name.clone(), Arc::downgrade(self)),
+            Lease::new(mailbox, open.name.clone(), Arc::downgrade(self)),
             open,
         )
     }

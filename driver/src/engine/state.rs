@@ -81,17 +81,19 @@ impl State {
 
     /// Gives `port` the id that a client is then opened with.
     pub fn add_port(&mut self, port: impl Port + 'static) -> ClientId {
-        self.add_port_with(|_| port)
+        let client = self.new_client();
+        self.set_port(client, port);
+        client
     }
 
-    /// [`add_port`](Self::add_port), for a port that needs to know its id.
-    pub(crate) fn add_port_with<P: Port + 'static>(
-        &mut self,
-        make: impl FnOnce(ClientId) -> P,
-    ) -> ClientId {
-        let client = ClientId(self.next_id());
-        self.ports.insert(client, Box::new(make(client)));
-        client
+    /// An id for a port that needs to know it. [`set_port`](Self::set_port) must follow.
+    pub(crate) fn new_client(&mut self) -> ClientId {
+        ClientId(self.next_id())
+    }
+
+    /// Sends what is meant for `client` to `port`.
+    pub(crate) fn set_port(&mut self, client: ClientId, port: impl Port + 'static) {
+        self.ports.insert(client, Box::new(port));
     }
 
     /// Applies one event, and carries out what the hub says.
