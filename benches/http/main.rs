@@ -22,6 +22,7 @@ use support::echo::{self, MEGABYTE, Tool};
 use support::http::Session;
 use support::load::{self, CROWD, Measuring};
 use support::processes::on_one_core;
+use support::programs::evict_from_cache;
 use support::rounds::{Options, Scenario};
 use support::table::{size, time};
 
@@ -45,7 +46,7 @@ const SCENARIOS: &[Scenario<Side>] = &[
             size("PSS with 16 sessions, just started"),
             size("PSS with 16 sessions, after a rest"),
         ],
-        run: |side, window| crowd(side, window, load::memory),
+        run: |side, window| evict_from_cache().and_then(|()| crowd(side, window, load::memory)),
     },
     Scenario {
         measures: &[time("1 MB result")],

@@ -8,6 +8,7 @@ use crate::support::echo::{MEGABYTE, Tool};
 use crate::support::load::{self, CROWD, Caller, Measuring};
 use crate::support::pipe::Session;
 use crate::support::processes::on_one_core;
+use crate::support::programs::evict_from_cache;
 use crate::support::rounds::{Scenario, median_seconds, timed};
 use crate::support::table::{size, time};
 
@@ -30,7 +31,7 @@ pub const ALL: &[Scenario<Side>] = &[
             size("PSS with 16 shims, just started"),
             size("PSS with 16 shims, after a rest"),
         ],
-        run: |side, window| crowd(side, window, load::memory),
+        run: |side, window| evict_from_cache().and_then(|()| crowd(side, window, load::memory)),
     },
     Scenario {
         measures: &[time("1 MB result")],

@@ -1,6 +1,7 @@
 //! Finds, starts and ends the programs that are timed.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -8,6 +9,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
+use rustix::fs::{Advice, fadvise};
 use serde_json::Value;
 
 use super::Result;
@@ -52,6 +54,29 @@ pub fn mcpool() -> Result<PathBuf> {
 /// One of an installed peer's programs.
 pub fn peer(package: &str, program: &str) -> PathBuf {
     outside(package).join("bin").join(program)
+}
+
+/// Takes the programs of all sides out of the page cache, as a reboot does.
+///
+/// Linux keeps a file that has just been written in large blocks, and maps each block whole. Memory
+/// would otherwise depend on when a program was built.
+pub fn evict_from_cache() -> Result<()> {
+    let peers = [
+        ("rmcp-mux", "rmcp-mux"),
+        ("rmcp-mux", "rmcp-mux-proxy"),
+        ("mcp-proxy", "mcp-proxy"),
+    ];
+    let peers = peers.map(|(package, program)| peer(package, program));
+    for program in peers
+        .into_iter()
+        .chain([mcpool()?])
+        .filter(|path| path.exists())
+    {
+        let file = File::open(program)?;
+        file.sync_all()?;
+        fadvise(&file, 0, None, Advice::DontNeed)?;
+    }
+    Ok(())
 }
 
 /// A path among the installed outside software.

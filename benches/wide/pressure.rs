@@ -69,7 +69,7 @@ pub fn huge_results(side: Side, window: Duration) -> Result<Vec<f64>> {
         })?);
     }
     thread::sleep(REST);
-    values.push(pss(&site.processes(2, &noisy)?)? as f64);
+    values.push(pss(&site.processes(1, &noisy)?)? as f64);
     Ok(values)
 }
 
