@@ -86,6 +86,7 @@ impl EventLoop {
     }
 
     /// Runs all tasks until `main` has ended.
+    #[inline(never)] // So that `hot.ld` can name it.
     pub fn run(&self, main: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
         let main = self.executor.spawn(main);
         let waker = Waker::from(self.reactor.clone());

@@ -40,6 +40,7 @@ struct Relay<'a, Connect> {
 }
 
 /// Relays until the client's input has ended and nothing is owed, or its output is closed.
+#[inline(never)] // So that `hot.ld` can name it.
 pub(super) fn run(
     connection: Connection,
     name: &Name,
