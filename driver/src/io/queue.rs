@@ -13,6 +13,8 @@ const SHARED_FROM: usize = 16 << 10;
 /// The most that an empty queue keeps allocated.
 const KEPT_CAPACITY: usize = 4 << 10;
 const MAX_SLICES: usize = 16;
+/// Even without blocking, one write goes on for as long as its reader keeps up.
+const MAX_WRITE: usize = 256 << 10;
 
 /// Joins small messages into one write, and writes large ones without copying them.
 #[derive(Debug, Default)]
@@ -71,9 +73,15 @@ impl WriteQueue {
     /// Calls `write` with the first slices, for one vectored write.
     pub fn with_slices<T>(&self, write: impl FnOnce(&[IoSlice<'_>]) -> T) -> T {
         let mut slices = [IoSlice::new(&[]); MAX_SLICES];
+        let mut room = MAX_WRITE;
+        let pieces = self.slices().map_while(|piece| {
+            let length = piece.len().min(room);
+            room -= length;
+            (length > 0).then(|| &piece[..length])
+        });
         let filled = slices
             .iter_mut()
-            .zip(self.slices())
+            .zip(pieces)
             .map(|(slot, piece)| *slot = IoSlice::new(piece))
             .count();
         write(&slices[..filled])
@@ -120,6 +128,15 @@ impl WireSink for WriteQueue {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_message_is_written_in_turns() {
+        let mut queue = WriteQueue::default();
+        queue.copy("head");
+        queue.push(vec![0; 3 * MAX_WRITE].into());
+        let offered = |slices: &[IoSlice<'_>]| slices.iter().map(|it| it.len()).collect::<Vec<_>>();
+        assert_eq!(queue.with_slices(offered), [4, MAX_WRITE - 4]);
+    }
 
     #[test]
     fn bytes_come_out_in_order_whatever_the_size_of_each_write() {
