@@ -8,9 +8,9 @@ use siphasher::sip128::{Hasher128, SipHasher};
 
 use super::Key;
 
-/// A keyed hash of a [`Key`]. It finds candidates; equality of keys decides.
+/// A keyed hash that names a [`Key`]. Only equality of keys decides who shares.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Fingerprint(pub(super) u128);
+pub struct Fingerprint(u128);
 
 impl Fingerprint {
     /// SipHash-128 of `key`, whose `Hash` encoding delimits every field.

@@ -1,7 +1,9 @@
 //! The keys that are in use, by number.
 
 use alloc::sync::Arc;
+use core::hash::BuildHasher;
 
+use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
 use super::{Fingerprint, Key};
@@ -15,12 +17,13 @@ pub(crate) struct Keyring {
     secret: [u8; 16],
     last_id: u64,
     keys: Table<KeyId, Held>,
-    by_fingerprint: Table<Fingerprint, SmallVec<[KeyId; 1]>>,
+    by_hash: Table<u64, SmallVec<[KeyId; 1]>>,
 }
 
 #[derive(Clone, Hash)]
 struct Held {
     key: Arc<Key>,
+    hash: u64,
     fingerprint: Fingerprint,
     holders: usize,
 }
@@ -35,32 +38,38 @@ impl Keyring {
 
     /// The id of `key`, which the caller now holds.
     pub(crate) fn intern(&mut self, key: Key) -> KeyId {
-        self.intern_as(Fingerprint::of(&self.secret, &key), key)
+        self.intern_as(self.hash(&key), key)
     }
 
-    fn intern_as(&mut self, fingerprint: Fingerprint, key: Key) -> KeyId {
-        if let Some(id) = self.find_as(fingerprint, &key) {
+    /// It only finds candidates, so it can be much cheaper than a fingerprint.
+    fn hash(&self, key: &Key) -> u64 {
+        FixedState::with_seed(u128::from_le_bytes(self.secret) as u64).hash_one(key)
+    }
+
+    fn intern_as(&mut self, hash: u64, key: Key) -> KeyId {
+        if let Some(id) = self.find_as(hash, &key) {
             return self.hold(id);
         }
         let id = KeyId(next(&mut self.last_id));
         self.keys.insert(
             id,
             Held {
+                hash,
+                fingerprint: Fingerprint::of(&self.secret, &key),
                 key: Arc::new(key),
-                fingerprint,
                 holders: 1,
             },
         );
-        self.by_fingerprint.entry(fingerprint).or_default().push(id);
+        self.by_hash.entry(hash).or_default().push(id);
         id
     }
 
     pub(crate) fn find(&self, key: &Key) -> Option<KeyId> {
-        self.find_as(Fingerprint::of(&self.secret, key), key)
+        self.find_as(self.hash(key), key)
     }
 
-    fn find_as(&self, fingerprint: Fingerprint, key: &Key) -> Option<KeyId> {
-        let mut candidates = self.by_fingerprint.get(&fingerprint)?.iter().copied();
+    fn find_as(&self, hash: u64, key: &Key) -> Option<KeyId> {
+        let mut candidates = self.by_hash.get(&hash)?.iter().copied();
         candidates.find(|id| **self.get(*id) == *key)
     }
 
@@ -75,12 +84,12 @@ impl Keyring {
         if held.holders > 0 {
             return;
         }
-        let fingerprint = held.fingerprint;
+        let hash = held.hash;
         self.keys.remove(&id);
-        let sharers = self.by_fingerprint.entry(fingerprint).or_default();
+        let sharers = self.by_hash.entry(hash).or_default();
         sharers.retain(|other| *other != id);
         if sharers.is_empty() {
-            self.by_fingerprint.remove(&fingerprint);
+            self.by_hash.remove(&hash);
         }
     }
 
@@ -113,12 +122,12 @@ mod tests {
     }
 
     #[test]
-    fn a_fingerprint_collision_does_not_share() {
+    fn a_collision_does_not_share() {
         let mut keyring = Keyring::default();
-        let first = keyring.intern_as(Fingerprint(7), key("one"));
-        let second = keyring.intern_as(Fingerprint(7), key("two"));
+        let first = keyring.intern_as(7, key("one"));
+        let second = keyring.intern_as(7, key("two"));
         assert_ne!(first, second);
         keyring.release(first);
-        assert_eq!(keyring.intern_as(Fingerprint(7), key("two")), second);
+        assert_eq!(keyring.intern_as(7, key("two")), second);
     }
 }
