@@ -92,8 +92,8 @@ pub enum Command {
     /// Measure several sessions with and without the pool
     Demo {
         /// How many sessions to open
-        #[arg(long, default_value_t = 8, value_name = "N")]
-        sessions: usize,
+        #[arg(long, default_value_t = 8, value_name = "N", value_parser = clap::value_parser!(u8).range(2..=100))]
+        sessions: u8,
         /// Your own server's command, in place of the built-in server
         #[arg(last = true)]
         command: Vec<OsString>,

@@ -62,7 +62,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Install { options, share } => return install::install(&options, &share),
         Command::Uninstall(options) => return install::uninstall(&options),
         Command::List { config, json } => return clients::list(config.as_deref(), json),
-        Command::Demo { sessions, command } => demo::run(command, sessions)?,
+        Command::Demo { sessions, command } => demo::run(command, sessions.into())?,
         Command::DemoServer => demo::serve()?,
         Command::Daemon => daemon::run()?,
     }

@@ -26,14 +26,9 @@ use report::{Measurement, Report};
 pub use server::serve;
 use session::Session;
 
-const MAX_SESSIONS: usize = 100;
-
 /// Why the demo has no result.
 #[derive(Debug, thiserror::Error)]
 pub enum DemoError {
-    /// The number of sessions is out of range.
-    #[error("the demo takes 2 to {MAX_SESSIONS} sessions, not {0}")]
-    Sessions(usize),
     /// The command cannot be started.
     #[error(transparent)]
     Plan(#[from] PlanError),
@@ -64,9 +59,6 @@ pub enum DemoError {
 /// Measures `command`, or the built-in server if it is empty, and prints the result. It lists the
 /// server's tools and calls none.
 pub fn run(command: Vec<OsString>, sessions: usize) -> Result<(), DemoError> {
-    if !(2..=MAX_SESSIONS).contains(&sessions) {
-        return Err(DemoError::Sessions(sessions));
-    }
     let built_in = command.is_empty();
     let mcpool = std::env::current_exe()?;
     let command = if built_in {
