@@ -104,7 +104,11 @@ async fn serve(site: &Site, socket: TcpStream, is_extra: bool) -> anyhow::Result
         busy: AtomicUsize::new(0),
         has_been_used: AtomicBool::new(false),
     });
-    let socket = Socket::new(tcp::into_stream(socket, &**site.board.engine.runtime())?);
+    let engine = &site.board.engine;
+    let socket = Socket::new(
+        tcp::into_stream(socket, &**engine.runtime())?,
+        engine.clone(),
+    );
     let service = service_fn(move |request| async move {
         let reply = match is_extra {
             true => turn_away(site.max_connections),

@@ -7,19 +7,39 @@ use std::task::{Context, Poll, ready};
 
 use hyper::rt::ReadBufCursor;
 use mcpool_driver::Stream;
+use mcpool_driver::engine::Engine;
 use mcpool_driver::io::poll_read_with;
 
 /// Other tasks get a turn after this many bytes. hyper itself goes on for as long as the peer does.
 const BYTES_IN_A_TURN: usize = 256 << 10;
 
+const LARGE: usize = 16 << 10;
+
 pub struct Socket {
     stream: Arc<dyn Stream>,
     moved: usize,
+    engine: Engine,
+    /// A response waits for the peer, and its memory is free only when that has read it or gone.
+    is_stalled: bool,
+    /// hyper keeps the buffers of a large message until the connection ends.
+    has_grown: bool,
 }
 
 impl Socket {
-    pub fn new(stream: Arc<dyn Stream>) -> Self {
-        Self { stream, moved: 0 }
+    pub fn new(stream: Arc<dyn Stream>, engine: Engine) -> Self {
+        Self {
+            stream,
+            moved: 0,
+            engine,
+            is_stalled: false,
+            has_grown: false,
+        }
+    }
+
+    fn set_stalled(&mut self, is_stalled: bool) {
+        if std::mem::replace(&mut self.is_stalled, is_stalled) && !is_stalled {
+            self.engine.note_freeing();
+        }
     }
 
     fn in_turn(
@@ -34,7 +54,16 @@ impl Socket {
         }
         let count = ready!(transfer(&*self.stream, context))?;
         self.moved += count;
+        self.has_grown |= count >= LARGE;
         Poll::Ready(Ok(count))
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if self.has_grown || self.is_stalled {
+            self.engine.note_freeing();
+        }
     }
 }
 
@@ -72,7 +101,7 @@ impl hyper::rt::Write for Socket {
         let long = slices
             .iter()
             .position(|slice| slice.len() > BYTES_IN_A_TURN);
-        self.in_turn(context, |stream, context| match long {
+        let written = self.in_turn(context, |stream, context| match long {
             None => stream.poll_write(context, slices),
             Some(at) => {
                 let cut = [
@@ -82,7 +111,9 @@ impl hyper::rt::Write for Socket {
                 .concat();
                 stream.poll_write(context, &cut)
             }
-        })
+        });
+        self.set_stalled(written.is_pending());
+        written
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -166,6 +166,11 @@ impl Engine {
         }
     }
 
+    /// Reports [`Report::Freeing`], for a front end that holds large messages of its own.
+    pub fn note_freeing(&self) {
+        self.with(State::note_freeing);
+    }
+
     /// The runtime that it runs on.
     pub fn runtime(&self) -> &Arc<dyn Runtime> {
         &self.0.runtime

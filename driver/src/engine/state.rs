@@ -102,7 +102,7 @@ impl State {
             self.ports.remove(client);
         }
         if frees_much(&event) {
-            (self.observe)(Report::Freeing);
+            self.note_freeing();
         }
         let mut commands = take(&mut self.commands);
         self.hub.step(self.now, event, &mut commands);
@@ -111,6 +111,10 @@ impl State {
             .for_each(|command| self.carry_out(command));
         commands.shrink_to(64);
         self.commands = commands;
+    }
+
+    pub(super) fn note_freeing(&mut self) {
+        (self.observe)(Report::Freeing);
     }
 
     pub(super) fn restart(&mut self, name: Name, index: Option<u32>) -> Receiver<RestartResult> {
