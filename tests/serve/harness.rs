@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::fixture::{Fixture, wait_for, wait_until};
+use crate::fixture::{Fixture, Process, wait_for, wait_until};
 use crate::http::Request;
 
 pub const TOKEN: &str = "a-token-for-tests";
@@ -101,6 +101,10 @@ impl Host {
             "{}",
             self.log()
         );
+    }
+
+    pub fn process(&self) -> Process {
+        Process::find(self.child.as_ref().unwrap().id()).unwrap()
     }
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {

@@ -1,5 +1,7 @@
 //! The operator's routes, the budget, and the way out.
 
+use std::time::{Duration, Instant};
+
 use libtest_mimic::Trial;
 use rustix::process::Signal;
 use serde_json::json;
@@ -15,7 +17,31 @@ pub fn tests() -> Vec<Trial> {
         the_kill_switch_ends_sharing,
         a_signal_drains_and_answers_open_calls,
         a_kill_leaves_no_server,
+        memory_comes_back_when_connections_end_long_after_their_replies,
     ]
+}
+
+fn memory_comes_back_when_connections_end_long_after_their_replies() {
+    const STILLNESS: Duration = Duration::from_secs(3);
+    let host = Host::running();
+    let (session, serve) = (host.session("a"), host.process());
+    session.whoami();
+    let before = serve.memory();
+    let large = call("echo", json!({"data": "x".repeat(300_000)}));
+    let pending: Vec<_> = (0..48).map(|_| session.begin(&large)).collect();
+    let unread: Vec<_> = pending.into_iter().map(|it| it.response()).collect();
+    assert!(unread.iter().all(|response| response.status == 200));
+    let (mut last, mut since) = (0, Instant::now());
+    wait_until("the burst to be over", || {
+        if std::mem::replace(&mut last, serve.memory()) != last {
+            since = Instant::now();
+        }
+        since.elapsed() > STILLNESS
+    });
+    drop(unread);
+    wait_until("the memory to come back", || {
+        serve.memory() < before + (2 << 20)
+    });
 }
 
 fn three_servers() -> Host {
