@@ -55,7 +55,12 @@ pub async fn read_lines(
         }
         is_behind.store(!lines.is_empty(), Relaxed);
         for line in lines.drain(..) {
-            messages.push(parse(line).await);
+            let mut message = parse(line).await;
+            // Its writer died in the middle of it, so its call was interrupted, not answered badly.
+            if let (0, Incoming::Invalid(cut)) = (count, &mut message) {
+                cut.id = None;
+            }
+            messages.push(message);
             if messages.len() == LINES_IN_A_TURN {
                 take(messages.drain(..));
                 yield_now().await;
@@ -76,5 +81,48 @@ pub async fn read_lines(
             LARGE_READ.. => yield_now().await,
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{IoSlice, Read};
+    use std::sync::Mutex;
+    use std::task::{Context, Poll};
+
+    use super::*;
+
+    struct Recording(Mutex<&'static [u8]>);
+
+    impl Stream for Recording {
+        fn poll_read(&self, _: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+            Poll::Ready(self.0.lock().unwrap().read(buffer))
+        }
+
+        fn poll_readable(&self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+            Poll::Ready(Ok(()))
+        }
+
+        fn poll_write(&self, _: &mut Context<'_>, _: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+            unreachable!("it is only read")
+        }
+    }
+
+    #[test]
+    fn a_reply_that_the_end_of_the_stream_cuts_short_answers_no_call() {
+        let text = "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":\"a\n{\"jsonrpc\":\"2.0\",\"id\":2,\"result\":\"b";
+        let (stream, is_behind) = (
+            Recording(Mutex::new(text.as_bytes())),
+            AtomicBool::new(false),
+        );
+        let mut ids = Vec::new();
+        let read = read_lines(&stream, 1024, &is_behind, |lines| {
+            ids.extend(lines.map(|line| match line {
+                Incoming::Invalid(invalid) => invalid.id,
+                valid => panic!("{valid:?}"),
+            }));
+        });
+        futures_lite::future::block_on(read).unwrap();
+        assert_eq!(ids, [Some(1.into()), None]);
     }
 }
