@@ -9,7 +9,7 @@ use crate::qwen;
 use crate::sides::{Runtime, Side, echo_config};
 use crate::support::Result;
 use crate::support::processes::pss;
-use crate::support::rounds::{median, warm_up};
+use crate::support::rounds::{median, median_seconds_async};
 
 /// The first argument that makes this executable print the memory of a crowd of sessions.
 pub const WEIGH: &str = "weigh-sessions";
@@ -37,20 +37,15 @@ pub fn warm_acquire(side: Side, window: Duration) -> Result<Vec<f64>> {
     runtime.block_on(async {
         let (pool, config) = (runtime.builder().build(), echo_config("")?);
         let _holder = join(&pool, "echo", &config).await?;
-        let mut times = Vec::new();
-        for window in [warm_up(window), window] {
-            times.clear();
-            let end = Instant::now() + window;
-            while times.is_empty() || Instant::now() < end {
-                let began = Instant::now();
-                for _ in 0..BATCH {
-                    drop(join(&pool, "echo", &config).await?);
-                }
-                times.push(began.elapsed().as_secs_f64() / f64::from(BATCH));
+        let batch = async || {
+            for _ in 0..BATCH {
+                drop(join(&pool, "echo", &config).await?);
             }
-        }
+            Ok(())
+        };
+        let seconds = median_seconds_async(window, batch).await?;
         pool.drain_all().await;
-        Ok(vec![median(&times)])
+        Ok(vec![seconds / f64::from(BATCH)])
     })
 }
 

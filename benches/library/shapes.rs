@@ -1,6 +1,6 @@
 //! Typed calls one at a time, with large and deep messages.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mcpool_smol::Lease;
 use rmcp::model::{CallToolRequestParams, CallToolResult};
@@ -10,7 +10,7 @@ use serde_json::Map;
 use crate::sides::{Side, echo_config, rmcp_client};
 use crate::support::Result;
 use crate::support::echo::{self, MANY, Tool};
-use crate::support::rounds::{median, warm_up};
+use crate::support::rounds::median_seconds_async;
 
 enum Client {
     Rmcp(RunningService<RoleClient, ()>),
@@ -74,22 +74,15 @@ fn time(
             Side::Pool(_) => Client::Pool(session.acquire("echo", &echo_config(flavour)?).await?),
             _ => Client::Rmcp(rmcp_client(flavour).await?),
         };
-        let mut times = Vec::new();
-        for window in [warm_up(window), window] {
-            times.clear();
-            let end = Instant::now() + window;
-            while times.is_empty() || Instant::now() < end {
-                let began = Instant::now();
-                if !once(&client).await? {
-                    return Err("a reply was wrong".into());
-                }
-                times.push(began.elapsed().as_secs_f64());
-            }
-        }
+        let checked = async || match once(&client).await? {
+            true => Ok(()),
+            false => Err("a reply was wrong".into()),
+        };
+        let seconds = median_seconds_async(window, checked).await?;
         if let Client::Rmcp(client) = client {
             client.cancel().await?;
         }
         pool.drain_all().await;
-        Ok(vec![median(&times)])
+        Ok(vec![seconds])
     })
 }

@@ -145,6 +145,24 @@ pub fn median_seconds(window: Duration, mut once: impl FnMut() -> Result<Duratio
     Ok(median(&sample(window)?))
 }
 
+/// The median time of `once`, in seconds, over `window` and after a warm-up.
+pub async fn median_seconds_async(
+    window: Duration,
+    once: impl AsyncFn() -> Result<()>,
+) -> Result<f64> {
+    let mut times = Vec::new();
+    for window in [warm_up(window), window] {
+        times.clear();
+        let end = Instant::now() + window;
+        while times.is_empty() || Instant::now() < end {
+            let began = Instant::now();
+            once().await?;
+            times.push(began.elapsed().as_secs_f64());
+        }
+    }
+    Ok(median(&times))
+}
+
 /// How long `work` takes.
 pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
     let began = Instant::now();
