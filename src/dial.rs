@@ -34,8 +34,8 @@ pub fn ask(
     while Instant::now() < deadline {
         match Socket::connect(home.path()) {
             Ok(mut socket) => match sandbox::check_peer(&socket) {
-                // It has exited since, so there is nothing left to compare with.
-                Err(sandbox::Mismatch::Unknown(_)) if socket.is_hung_up() => {}
+                // Its socket closes soon, and then another can start.
+                Err(sandbox::Mismatch::Ended) => {}
                 checked => {
                     checked?;
                     if let Some(response) = exchange(&mut socket, request)? {

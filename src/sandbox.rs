@@ -12,11 +12,18 @@ use crate::platform::{Socket, rights};
 /// A connecting side's peer is the process that began to listen, so the daemon must bind the
 /// socket itself.
 pub fn check_peer(socket: &Socket) -> Result<(), Mismatch> {
-    rights::check_peer(socket, false)
+    check(socket, false)
 }
 
 /// [`check_peer`], which also refuses a peer whose [`confinement`] differs. A confined program
 /// need not go through the shim, so the daemon cannot rely on the shim's own check.
 pub fn check_peer_and_confinement(socket: &Socket) -> Result<(), Mismatch> {
-    rights::check_peer(socket, true)
+    check(socket, true)
+}
+
+fn check(socket: &Socket, with_confinement: bool) -> Result<(), Mismatch> {
+    match rights::check_peer(socket, with_confinement) {
+        Err(Mismatch::Unknown(_)) if socket.is_hung_up() => Err(Mismatch::Ended),
+        checked => checked,
+    }
 }

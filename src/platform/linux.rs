@@ -9,7 +9,7 @@ use std::{fs, io};
 use nix::errno::Errno;
 use nix::sys::socket::{getsockopt, sockopt};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::{getegid, geteuid};
+use rustix::process::{Pid, getegid, geteuid, test_kill_process};
 
 use super::{Mismatch, Rights, Socket, compare};
 
@@ -41,28 +41,44 @@ pub fn check_peer(socket: &Socket, with_confinement: bool) -> Result<(), Mismatc
     if fs::read_link("/proc/self")? != Path::new(&std::process::id().to_string()) {
         return Err(io::Error::other("/proc belongs to another pid namespace").into());
     }
+    match compare_with(socket, peer.pid(), with_confinement) {
+        // An ending process loses its root and its namespaces before its sockets close.
+        Err(_) if is_ending(peer.pid()) => Err(Mismatch::Ended),
+        compared => compared,
+    }
+}
+
+fn compare_with(socket: &Socket, pid: i32, with_confinement: bool) -> Result<(), Mismatch> {
     let pidfd = match getsockopt(socket, sockopt::PeerPidfd) {
         Ok(pidfd) => Some(pidfd),
         // Before Linux 6.5, the pid is all there is.
         Err(Errno::ENOPROTOOPT) => None,
         Err(error) => return Err(io::Error::from(error).into()),
     };
-
     let ours = rights("/proc/self".as_ref(), with_confinement)?;
-    let theirs = match rights(format!("/proc/{}", peer.pid()).as_ref(), with_confinement) {
-        // A process may read another's namespaces only if it has all that one's privileges.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            return Err(Mismatch::Differs(vec!["user namespace or privileges"]));
-        }
-        theirs => theirs?,
-    };
+    let theirs = rights(format!("/proc/{pid}").as_ref(), with_confinement);
     // If the peer still runs, its pid was not reused while we read.
     if let Some(pidfd) = pidfd
         && has_exited(&pidfd)?
     {
-        return Err(io::Error::other("the other process has exited").into());
+        return Err(Mismatch::Ended);
     }
-    compare(&ours, &theirs)
+    match theirs {
+        // A process may read another's namespaces only if it has all that one's privileges.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            Err(Mismatch::Differs(vec!["user namespace or privileges"]))
+        }
+        theirs => compare(&ours, &theirs?),
+    }
+}
+
+/// Whether a process has gone, or has given up its memory, which is the first thing that it loses.
+fn is_ending(pid: i32) -> bool {
+    match fs::read(format!("/proc/{pid}/statm")) {
+        Ok(sizes) => sizes.starts_with(b"0 "),
+        // `/proc` may also hide one that runs.
+        Err(_) => Pid::from_raw(pid).map(test_kill_process) == Some(Err(rustix::io::Errno::SRCH)),
+    }
 }
 
 /// Why this process may be confined in ways that cannot be compared, if it may.
@@ -207,10 +223,8 @@ mod tests {
 
         check_peer(&socket, false).unwrap();
         assert_eq!(check_peer(&socket, true).is_ok(), confinement().is_some());
+        assert!(!is_ending(child.id().cast_signed()));
         child.wait().unwrap();
-        assert!(matches!(
-            check_peer(&socket, false),
-            Err(Mismatch::Unknown(_))
-        ));
+        assert!(matches!(check_peer(&socket, false), Err(Mismatch::Ended)));
     }
 }

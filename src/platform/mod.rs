@@ -40,6 +40,9 @@ pub enum Mismatch {
     /// Its rights cannot be read.
     #[error("cannot compare the rights of the session and the daemon")]
     Unknown(#[from] io::Error),
+    /// It has ended or is ending, so it has no rights left to compare.
+    #[error("the other process has ended")]
+    Ended,
 }
 
 /// Each aspect of a process's rights, with its value, in a fixed order.

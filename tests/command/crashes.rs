@@ -1,8 +1,12 @@
 //! The shim outlives the server and the daemon.
 
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
+
 use serde_json::json;
 
-use crate::fixture::{Process, tests};
+use crate::fixture::{Process, tests, wait_for};
 use crate::harness::World;
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
@@ -15,6 +19,8 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         a_shim_starts_a_new_daemon_at_its_next_request_and_not_before,
         a_daemon_killed_in_the_middle_of_a_reply_leaves_no_broken_line,
         killing_the_daemon_during_a_start_costs_one_handshake,
+        a_socket_that_outlasts_its_dying_daemon_costs_no_error,
+        a_socket_that_outlasts_its_reaped_daemon_costs_no_error,
     ]
 }
 
@@ -117,4 +123,40 @@ fn killing_the_daemon_during_a_start_costs_one_handshake() {
     world.fixture.open("start");
     client.handshake();
     client.assert_quiet();
+}
+
+/// A killed daemon's socket takes connections for a moment longer. This holds that moment open.
+fn assert_waits_out_the_socket(is_reaped: bool) {
+    let world = World::new();
+    let mut client = world.launch().open();
+    let (socket, server) = (world.socket(), client.server());
+    world.daemon().kill();
+    server.await_exit();
+
+    std::fs::remove_file(&socket).unwrap();
+    let listener = UnixListener::bind(socket).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let argv = world.fixture.listener_argv();
+    let inherited = OwnedFd::from(listener.try_clone().unwrap());
+    let mut dying = world.start(world.command(&argv[0]).args(&argv[1..]).stdin(inherited));
+    Process::find(dying.id()).unwrap().await_exit();
+    if is_reaped {
+        dying.wait().unwrap();
+    }
+
+    let id = client.begin("echo", json!({"after": "the crash"}));
+    let (mut connection, _) = wait_for("the shim to connect", || listener.accept().ok());
+    let sent = connection.read(&mut [0]).unwrap();
+    assert_eq!(sent, 0, "a peer that could not be checked got the request");
+    drop(listener);
+    assert_eq!(client.answer(id), json!({"after": "the crash"}));
+    assert!(dying.wait().unwrap().success());
+}
+
+fn a_socket_that_outlasts_its_dying_daemon_costs_no_error() {
+    assert_waits_out_the_socket(false);
+}
+
+fn a_socket_that_outlasts_its_reaped_daemon_costs_no_error() {
+    assert_waits_out_the_socket(true);
 }
