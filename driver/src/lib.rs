@@ -19,6 +19,6 @@ pub use runtime::{Runtime, Stream, Task};
 pub use stdio::StdioConnector;
 
 /// Locks even after a panic, since servers must still be closed while the host unwinds.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,7 +2,7 @@
 //! before it was parked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use mcpool_core::Name;
@@ -61,7 +61,7 @@ impl Ledger {
     }
 
     fn pages(&self) -> MutexGuard<'_, Pages> {
-        self.pages.lock().unwrap_or_else(PoisonError::into_inner)
+        mcpool_driver::lock(&self.pages)
     }
 
     pub(super) fn peer(&self, socket: &Socket) -> Peer<'_> {
@@ -101,7 +101,7 @@ impl Ledger {
                 Vec::new()
             };
             let usages = weighed.or(late).await;
-            let Some(snapshot) = engine.with(|state| state.hub().snapshot()) else {
+            let Some(snapshot) = engine.with(|state| state.hub().plain_snapshot()) else {
                 return;
             };
             let mut pages = self.pages();

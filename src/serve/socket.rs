@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use hyper::rt::ReadBufCursor;
 use mcpool_driver::Stream;
 use mcpool_driver::engine::Engine;
-use mcpool_driver::io::poll_read_with;
+use mcpool_driver::io::{poll_read_with, with_first_slices};
 
 /// Other tasks get a turn after this many bytes. hyper itself goes on for as long as the peer does.
 const BYTES_IN_A_TURN: usize = 256 << 10;
@@ -97,20 +97,8 @@ impl hyper::rt::Write for Socket {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        // One write of a long slice goes on for as long as the peer keeps up with it.
-        let long = slices
-            .iter()
-            .position(|slice| slice.len() > BYTES_IN_A_TURN);
-        let written = self.in_turn(context, |stream, context| match long {
-            None => stream.poll_write(context, slices),
-            Some(at) => {
-                let cut = [
-                    &slices[..at],
-                    &[IoSlice::new(&slices[at][..BYTES_IN_A_TURN])],
-                ]
-                .concat();
-                stream.poll_write(context, &cut)
-            }
+        let written = with_first_slices(slices.iter().map(|slice| &**slice), |first| {
+            self.in_turn(context, |stream, context| stream.poll_write(context, first))
         });
         self.set_stalled(written.is_pending());
         written

@@ -19,7 +19,7 @@ use crate::terminal::printable;
 
 const VERSION: u64 = 1;
 const KILL_SWITCH: &str = "MCPOOL_DISABLE";
-const MIB: usize = 1024 * 1024;
+
 const YEAR_MS: u64 = 365 * 24 * 60 * 60 * 1000;
 
 /// The settings that a daemon runs with.
@@ -47,15 +47,16 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
+        let hub = hub::Options::default();
         Self {
-            drain_delay: Duration::from_secs(30),
-            max_idle: Duration::from_secs(300),
+            drain_delay: hub.pool.drain_delay,
+            max_idle: hub.pool.max_idle,
             start_timeout: Duration::from_secs(300),
-            transports: [Transport::Stdio, Transport::Websocket].into(),
+            transports: hub.pool.pooled,
             budget: None,
             budget_mode: BudgetMode::Off,
-            max_message_bytes: 64 * MIB,
-            max_backlog_bytes: 128 * MIB,
+            max_message_bytes: hub.max_message_bytes,
+            max_backlog_bytes: hub.max_backlog_bytes,
             allow_confined: false,
         }
     }

@@ -28,23 +28,39 @@ pub struct Framer {
 
 /// A line that has been cut out and not yet read, so that a host can read a long one elsewhere.
 #[derive(Clone, Debug)]
-pub struct Line(Result<Bytes, Box<Invalid>>);
+pub struct Line {
+    content: Result<Bytes, Box<Invalid>>,
+    /// Its stream ended before its line break.
+    is_unfinished: bool,
+}
 
 impl Line {
+    fn new(content: Result<Bytes, Box<Invalid>>) -> Self {
+        Self {
+            content,
+            is_unfinished: false,
+        }
+    }
+
     /// How many bytes [`parse`](Self::parse) will read.
     pub fn size(&self) -> usize {
-        self.0.as_ref().map_or(0, Bytes::len)
+        self.content.as_ref().map_or(0, Bytes::len)
     }
 
     /// Reads it.
     pub fn parse(self) -> Incoming {
-        (self.0).map_or_else(|refused| Incoming::Invalid(*refused), Incoming::parse)
+        let refuse = |invalid: Box<_>| Incoming::Invalid(*invalid);
+        let mut incoming = self.content.map_or_else(refuse, Incoming::parse);
+        if let (true, Incoming::Invalid(cut)) = (self.is_unfinished, &mut incoming) {
+            cut.id = None;
+        }
+        incoming
     }
 }
 
 impl From<Bytes> for Line {
     fn from(whole: Bytes) -> Self {
-        Self(Ok(whole))
+        Self::new(Ok(whole))
     }
 }
 
@@ -93,7 +109,7 @@ impl Framer {
                 size,
                 limit: self.limit,
             };
-            return emit(Line(Err(skimmer.finish(error).into())));
+            return emit(Line::new(Err(skimmer.finish(error).into())));
         }
         let mut line = Bytes::from(take(&mut self.partial));
         if line.starts_with(BYTE_ORDER_MARK) {
@@ -103,6 +119,17 @@ impl Framer {
         if !line.is_empty() {
             emit(line.into());
         }
+    }
+
+    /// [`finish`](Self::finish) for a writer that may have died in the middle of a line. Such a
+    /// line answers no call: that was interrupted, and not answered badly.
+    pub fn hang_up(&mut self, mut emit: impl FnMut(Line)) {
+        self.finish(|line| {
+            emit(Line {
+                is_unfinished: true,
+                ..line
+            })
+        });
     }
 
     fn append(&mut self, bytes: &[u8]) {

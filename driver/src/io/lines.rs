@@ -8,14 +8,13 @@ use std::vec::Drain;
 use futures_lite::future::yield_now;
 use mcpool_core::message::{Framer, Incoming, Line};
 
-use super::poll_read_with;
+use super::{LARGE_TRANSFER, poll_read_with};
 use crate::Stream;
 
 /// Dense JSON of this size takes milliseconds to check.
 const LONG_LINE: usize = 1 << 20;
-/// Other tasks get a turn after this many lines, or after a read of this many bytes.
+/// Other tasks get a turn after this many lines.
 const LINES_IN_A_TURN: usize = 128;
-const LARGE_READ: usize = 32 << 10;
 
 /// Reads a line: a long one on another thread, so that other sessions' calls go on meanwhile.
 pub async fn parse(line: Line) -> Incoming {
@@ -51,16 +50,11 @@ pub async fn read_lines(
         .await;
         let count = *read.as_ref().unwrap_or(&0);
         if count == 0 {
-            framer.finish(|line| lines.push(line));
+            framer.hang_up(|line| lines.push(line));
         }
         is_behind.store(!lines.is_empty(), Relaxed);
         for line in lines.drain(..) {
-            let mut message = parse(line).await;
-            // Its writer died in the middle of it, so its call was interrupted, not answered badly.
-            if let (0, Incoming::Invalid(cut)) = (count, &mut message) {
-                cut.id = None;
-            }
-            messages.push(message);
+            messages.push(parse(line).await);
             if messages.len() == LINES_IN_A_TURN {
                 take(messages.drain(..));
                 yield_now().await;
@@ -78,7 +72,7 @@ pub async fn read_lines(
         }
         match count {
             0 => return read.map(drop),
-            LARGE_READ.. => yield_now().await,
+            LARGE_TRANSFER.. => yield_now().await,
             _ => {}
         }
     }

@@ -6,10 +6,8 @@ use std::mem::swap;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 
-use super::WriteQueue;
+use super::{LARGE_TRANSFER, WriteQueue};
 use crate::{Stream, lock};
-
-const LARGE_WRITE: usize = 32 << 10;
 
 /// The writing side of a connection.
 ///
@@ -58,6 +56,10 @@ impl Outlet {
 
     /// Writes to `stream` until the outlet is closed, and calls `progressed` after each write.
     pub async fn pump(&self, stream: &dyn Stream, mut progressed: impl FnMut()) -> io::Result<()> {
+        let stop_if = |is_closed| match is_closed {
+            true => Poll::Ready(Ok(())),
+            false => Poll::Pending,
+        };
         let mut taken = WriteQueue::default();
         let result = poll_fn(|context| {
             loop {
@@ -66,11 +68,7 @@ impl Outlet {
                     swap(&mut taken, &mut shared.queue);
                     shared.taken = taken.len();
                 }
-                let stop = if shared.is_closed {
-                    Poll::Ready(Ok(()))
-                } else {
-                    Poll::Pending
-                };
+                let stop = stop_if(shared.is_closed);
                 if taken.is_empty() {
                     shared.writer = Some(context.waker().clone());
                     return stop;
@@ -80,18 +78,13 @@ impl Outlet {
                 let mut shared = lock(&self.0);
                 let Poll::Ready(count) = written else {
                     shared.writer = Some(context.waker().clone());
-                    return if shared.is_closed {
-                        Poll::Ready(Ok(()))
-                    } else {
-                        Poll::Pending
-                    };
+                    return stop_if(shared.is_closed);
                 };
                 shared.taken -= count;
                 drop(shared);
                 taken.advance(count);
                 progressed();
-                // A reader that keeps up with a long message must not keep other tasks waiting.
-                if count >= LARGE_WRITE && !taken.is_empty() && stop.is_pending() {
+                if count >= LARGE_TRANSFER && !taken.is_empty() && stop.is_pending() {
                     context.waker().wake_by_ref();
                     return Poll::Pending;
                 }

@@ -72,19 +72,7 @@ impl WriteQueue {
 
     /// Calls `write` with the first slices, for one vectored write.
     pub fn with_slices<T>(&self, write: impl FnOnce(&[IoSlice<'_>]) -> T) -> T {
-        let mut slices = [IoSlice::new(&[]); MAX_SLICES];
-        let mut room = MAX_WRITE;
-        let pieces = self.slices().map_while(|piece| {
-            let length = piece.len().min(room);
-            room -= length;
-            (length > 0).then(|| &piece[..length])
-        });
-        let filled = slices
-            .iter_mut()
-            .zip(pieces)
-            .map(|(slot, piece)| *slot = IoSlice::new(piece))
-            .count();
-        write(&slices[..filled])
+        with_first_slices(self.slices(), write)
     }
 
     /// Drops the first `count` bytes, which have been written.
@@ -103,6 +91,26 @@ impl WriteQueue {
             self.tail_written = 0;
         }
     }
+}
+
+/// Calls `write` with as much of `pieces` as one vectored write should take.
+pub fn with_first_slices<'a, T>(
+    pieces: impl Iterator<Item = &'a [u8]>,
+    write: impl FnOnce(&[IoSlice<'_>]) -> T,
+) -> T {
+    let mut slices = [IoSlice::new(&[]); MAX_SLICES];
+    let mut room = MAX_WRITE;
+    let pieces = pieces.map_while(|piece| {
+        let first = (room > 0).then(|| &piece[..piece.len().min(room)])?;
+        room -= first.len();
+        Some(first)
+    });
+    let filled = slices
+        .iter_mut()
+        .zip(pieces)
+        .map(|(slot, piece)| *slot = IoSlice::new(piece))
+        .count();
+    write(&slices[..filled])
 }
 
 impl Sink for WriteQueue {

@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 
 use futures_lite::future::yield_now;
 
+use super::LARGE_TRANSFER;
 use crate::Stream;
 
 const BUFFER: usize = 256 << 10;
@@ -47,8 +48,7 @@ pub async fn read_chunks(
         });
         match next.await? {
             None => return Ok(()),
-            // A stream that always has more must not keep other tasks waiting.
-            Some(count) if count >= BUFFER / 8 => yield_now().await,
+            Some(LARGE_TRANSFER..) => yield_now().await,
             Some(_) => {}
         }
     }
