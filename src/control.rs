@@ -4,6 +4,7 @@
 //! change that the other side must understand raises [`VERSION`].
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use mcpool_core::hub::{RestartResult, Resume, Sharing};
 use mcpool_core::pool::{Budget, DrainReport, Snapshot};
@@ -42,6 +43,8 @@ pub struct Hello {
     pub sharing: Sharing,
     pub include_tools: Option<Vec<String>>,
     pub exclude_tools: Vec<String>,
+    /// The server's own limit on a start, in place of the settings'.
+    pub start_timeout: Option<Duration>,
     pub resume: Option<Resume>,
 }
 

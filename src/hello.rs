@@ -56,6 +56,7 @@ pub fn for_launch(run: &Run, name: &str, launch: Launch, sharing: Sharing) -> He
         sharing,
         include_tools: run.include_tools.as_ref().map(names),
         exclude_tools: names(&run.exclude_tools),
+        start_timeout: None,
         resume: None,
     }
 }

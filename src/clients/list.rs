@@ -73,7 +73,8 @@ pub fn list(config: Option<&Path>, json: bool) -> Result<ExitCode> {
             complain(error);
             code = ExitCode::FAILURE;
         }
-        let describe = |entry| server(entry, &surroundings);
+        let is_own = own_file().is_ok_and(|own| own.path == source.path);
+        let describe = |entry| server(entry, is_own, &surroundings);
         files.push(File {
             path: source.path.display().to_string(),
             client: source.client.id(),
@@ -106,13 +107,14 @@ fn problem(error: &ReadError) -> Problem {
     }
 }
 
-fn server(entry: &Entry, surroundings: &Surroundings) -> Server {
+/// The entries of the pool's own file run only through the pool.
+fn server(entry: &Entry, is_own: bool, surroundings: &Surroundings) -> Server {
     let wrapper = wrapped(&entry.words).and_then(Result::ok);
     let config = entry.server.clone().unwrap_or_default();
     Server {
         name: entry.name.clone(),
         enabled: entry.enabled,
-        pooled: wrapper.is_some(),
+        pooled: wrapper.is_some() || is_own && entry.server.is_ok(),
         project: (entry.project.as_ref()).map(|folder| folder.display().to_string()),
         scope: entry.scope.or(wrapper.and_then(|run| run.scope)),
         transport: config.transport,

@@ -42,7 +42,10 @@ pub fn hello(entry: &Entry, options: &Run, surroundings: &Surroundings) -> Resul
     here.env
         .insert(DEPTH.into(), (depth + 1).to_string().into());
     let hello = follow(entry, options.clone(), here, Vec::new(), 0);
-    hello.with_context(|| format!("cannot start `{}`", entry.name))
+    let mut hello = hello.with_context(|| format!("cannot start `{}`", entry.name))?;
+    let limit = (entry.server.as_ref().ok()).and_then(|server| server.discovery_timeout_ms);
+    hello.start_timeout = limit.map(Duration::from_millis);
+    Ok(hello)
 }
 
 /// The same for `mcpool run [--config FILE] NAME`.

@@ -24,6 +24,10 @@ impl Port for ShimPort {
         self.0.send(|queue| wire::write_resume(&resume, queue));
     }
 
+    fn amend(&mut self, text: &str) {
+        self.0.send(|queue| wire::write_amendment(text, queue));
+    }
+
     /// The shim itself fails the calls whose errors it does not get.
     fn end(self: Box<Self>, _: AcquireError) {
         self.0.close();
@@ -52,7 +56,7 @@ pub(super) async fn relay(
             launch: Arc::new(hello.launch),
             sharing: hello.sharing,
             filter: Filter::new(hello.include_tools.as_deref(), &hello.exclude_tools),
-            start_timeout: Some(start_timeout),
+            start_timeout: hello.start_timeout.or(Some(start_timeout)),
             role: Role::Relayed(hello.resume),
         }]));
         (session, client)

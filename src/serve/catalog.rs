@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use mcpool_core::front::Refusal;
@@ -20,6 +21,7 @@ pub struct Recipe {
     pub launch: Arc<Launch>,
     pub sharing: Sharing,
     pub filter: Filter,
+    pub start_timeout: Option<Duration>,
 }
 
 pub struct Server {
@@ -154,6 +156,7 @@ fn recipe(entry: &Entry, surroundings: &Surroundings) -> Result<Recipe, String> 
     let hello = hello.map_err(|error| format!("{error:#}"))?;
     Ok(Recipe {
         launch: Arc::new(hello.launch),
+        start_timeout: hello.start_timeout,
         sharing: Sharing {
             // Many HTTP clients open a session for each call, and do not mean to start afresh.
             starts_fresh: false,

@@ -13,6 +13,7 @@ use mcpool_core::hub::{self, Open, Role};
 use mcpool_core::message::Delivery;
 use mcpool_core::{AcquireError, ClientId, Name, SessionId, Time};
 use mcpool_driver::engine::{Engine, Port, State};
+use mcpool_driver::lock;
 use smol::Timer;
 use smol::channel::{Receiver, Sender, bounded};
 use smol::future::FutureExt;
@@ -52,10 +53,6 @@ struct Mailbox {
 pub struct Exchange {
     board: Arc<Switchboard>,
     stream: StreamId,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a panic ends the process")
 }
 
 impl Desk {
@@ -235,7 +232,7 @@ impl Switchboard {
                         launch: recipe.launch,
                         sharing: recipe.sharing,
                         filter: recipe.filter,
-                        start_timeout: Some(self.start_timeout),
+                        start_timeout: recipe.start_timeout.or(Some(self.start_timeout)),
                         role: Role::Relayed(None),
                     }])
                 }

@@ -21,6 +21,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         an_entrys_folder_file_of_variables_scope_and_filter_hold,
         a_projects_entry_wins_in_that_project,
         only_the_pools_own_file_is_read_unnamed,
+        an_entrys_limit_on_its_start_holds,
         a_wrapped_entry_is_seen_through,
         an_entry_that_leads_back_to_itself_is_an_error,
     ]
@@ -388,6 +389,16 @@ fn only_the_pools_own_file_is_read_unnamed() {
     assert_contains(&refusal(&world, &["run", NAME]), "--config");
     put(world.pool_home(), "servers.json", config);
     world.launch().unnamed().options(&[NAME]).server(&[]).pair();
+    assert_contains(&world.run(&["list"]), "specimen  pooled");
+}
+
+fn an_entrys_limit_on_its_start_holds() {
+    let world = World::new();
+    let args = &world.fixture.argv(&["--start-gate=never"])[1..];
+    let entry = specimen(&world, json!({"args": args, "discoveryTimeoutMs": 200}));
+    let file = put(&world.dir("project"), "a.json", json!({NAME: entry}));
+    let message = by_name(&world, &file).spawn().failed_handshake();
+    assert_contains(&message, "did not answer in time");
 }
 
 fn a_wrapped_entry_is_seen_through() {

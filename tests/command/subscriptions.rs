@@ -17,6 +17,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         a_log_notice_during_two_sessions_calls_goes_to_the_pools_log,
         level_and_subscriptions_are_restored_after_the_server_dies,
         level_and_subscriptions_are_restored_after_the_daemon_dies,
+        the_most_subscriptions_can_be_made_at_once_and_outlast_the_daemon,
     ]
 }
 
@@ -145,4 +146,26 @@ fn assert_restored_after_killing(victim: fn(&World, &mut Client) -> Process) {
             .map(|request| &request["params"])
             .eq([&notes()])
     );
+}
+
+fn the_most_subscriptions_can_be_made_at_once_and_outlast_the_daemon() {
+    let world = World::new();
+    let (mut client, mut other) = world.launch().pair();
+    let uri = |number: usize| json!({"uri": format!("fixture://a/project/of/files/{number}")});
+    // Replies wait meanwhile, so all that the daemon sends counts against the session's backlog.
+    client.set_stalled(true);
+    let ids: Vec<_> = (0..10_000)
+        .map(|number| client.request("resources/subscribe", uri(number)))
+        .collect();
+    client.set_stalled(false);
+    for id in ids {
+        client.result(id);
+    }
+    client.succeed("resources/unsubscribe", uri(7));
+
+    world.daemon().kill();
+    assert_eq!(client.server(), other.server());
+    other.emit(&[notice(UPDATED, uri(7)), notice(UPDATED, uri(9_999))]);
+    assert_eq!(client.receive(UPDATED)["params"], uri(9_999));
+    client.assert_quiet();
 }

@@ -32,6 +32,8 @@ pub(super) struct Relay {
     /// The latest `roots/list`. Its answer counts even when it is late.
     pub(super) roots_ask: Option<RawId>,
     pub(super) state: State,
+    /// How many more bytes may be added to its shim's memo before a whole one is cheaper.
+    pub(super) memo_room: usize,
     pub(super) backlog: usize,
     pub(super) has_stopped_reading: bool,
 }

@@ -185,7 +185,7 @@ pub enum Role {
 /// What a relayed client's shim keeps for it, and gives to the next daemon.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Resume {
-    /// The handshake and interests, as JSON that only a hub reads.
+    /// The handshake and interests, as lines of JSON that only a hub reads.
     pub memo: String,
     /// A private process holds, or held, state that the client relies on.
     pub has_state: bool,
@@ -206,6 +206,8 @@ pub enum Command {
     ToClient(ClientId, Delivery),
     /// Gives a relayed client's shim what it needs to resume.
     Remember(ClientId, Resume),
+    /// Appends this to the memo of the client's last [`Resume`].
+    Amend(ClientId, String),
     /// A hosted client has a connection for the first time.
     Ready(ClientId),
     /// A client is no more. Its open requests have been answered, unless it stopped reading.

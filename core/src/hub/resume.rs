@@ -1,5 +1,6 @@
 //! What a shim keeps for its client, so that the session can go on with another daemon.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::mem::replace;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::handshake::{Stage, State};
 use super::{Command, Hub, Resume};
 use crate::ClientId;
+use crate::message::json;
 use crate::router::Interests;
 
 #[derive(Serialize, Deserialize)]
@@ -17,9 +19,22 @@ struct Memo {
     interests: Interests,
 }
 
+impl Memo {
+    /// Each line after the first is a URI, and whether the client now subscribes to it.
+    fn read(text: &str) -> Option<Self> {
+        let mut lines = text.lines();
+        let mut memo: Self = serde_json::from_str(lines.next()?).ok()?;
+        for line in lines {
+            let (uri, is_subscribed) = serde_json::from_str(line).ok()?;
+            memo.interests.set_subscribed(uri, is_subscribed);
+        }
+        Some(memo)
+    }
+}
+
 impl Hub {
     pub(super) fn resume(&mut self, id: ClientId, resume: &Resume) {
-        let Ok(Memo { params, interests }) = serde_json::from_str(&resume.memo) else {
+        let Some(Memo { params, interests }) = Memo::read(&resume.memo) else {
             return;
         };
         if self.introduce(id, &params) {
@@ -79,8 +94,30 @@ impl Hub {
         };
         let size = resume.memo.len();
         out.push(Command::Remember(id, resume));
-        self.relay(id)
-            .into_iter()
-            .for_each(|relay| relay.backlog += size);
+        if let Some(relay) = self.relay(id) {
+            (relay.memo_room, relay.backlog) = (size, relay.backlog + size);
+        }
+    }
+
+    /// Sends only the change, as a whole memo for each of many subscriptions would cost their square.
+    pub(super) fn remember_subscription(
+        &mut self,
+        id: ClientId,
+        uri: &str,
+        out: &mut Vec<Command>,
+    ) {
+        let Some(seat) = self.clients[&id].seat else {
+            return self.remember(id, out);
+        };
+        let is_subscribed = self.upstreams[&seat.entry].router.is_subscribed(id, uri);
+        let line = format!("\n[{},{is_subscribed}]", json::quote(uri));
+        match self.relay(id) {
+            Some(relay) if line.len() <= relay.memo_room => {
+                relay.memo_room -= line.len();
+                relay.backlog += line.len();
+                out.push(Command::Amend(id, line));
+            }
+            _ => self.remember(id, out),
+        }
     }
 }

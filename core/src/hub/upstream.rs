@@ -134,6 +134,9 @@ impl Hub {
                 )));
             }
             router::Command::InterestsChanged(client) => self.remember(client, out),
+            router::Command::SubscriptionChanged(client, uri) => {
+                self.remember_subscription(client, &uri, out)
+            }
             router::Command::Unrouted(text) => {
                 let text = self.upstream(entry).output.excerpt(&text);
                 self.log(entry, LogSource::Unrouted, text, out);

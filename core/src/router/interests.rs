@@ -31,6 +31,13 @@ impl Interests {
     pub(crate) fn has_subscriptions(&self) -> bool {
         !self.subscriptions.is_empty()
     }
+
+    pub(crate) fn set_subscribed(&mut self, uri: String, is_subscribed: bool) {
+        match is_subscribed {
+            true => self.subscriptions.insert(uri),
+            false => self.subscriptions.remove(&uri),
+        };
+    }
 }
 
 impl Router {
@@ -47,6 +54,10 @@ impl Router {
             interests.seen[kind as usize] = current.or(interests.seen[kind as usize]);
         }
         interests
+    }
+
+    pub(crate) fn is_subscribed(&self, client: ClientId, uri: &str) -> bool {
+        (self.seats.get(&client)).is_some_and(|seat| seat.interests.subscriptions.contains(uri))
     }
 
     pub(super) fn add_interests(&mut self, client: ClientId, out: &mut Vec<Command>) {

@@ -89,6 +89,8 @@ pub enum Command {
     ListChanged(ListKind),
     /// A client's [`Interests`] changed.
     InterestsChanged(ClientId),
+    /// Of a client's [`Interests`], only whether it subscribes to this URI may have changed.
+    SubscriptionChanged(ClientId, Text),
     /// Output of the server's that goes to no session. It may hold secrets.
     Unrouted(Text),
 }

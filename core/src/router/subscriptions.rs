@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeSet;
 use alloc::format;
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use super::admission::{Admission, invalid_params};
@@ -85,8 +85,8 @@ impl Router {
             ));
         }
         subscriptions.insert(uri.clone().into_owned());
-        out.push(Command::InterestsChanged(client));
         let uri = Text::from(uri.into_owned());
+        out.push(Command::SubscriptionChanged(client, uri.clone()));
         let subscription = self.subscriptions.entry(uri.clone()).or_default();
         subscription.clients.insert(client);
         if subscription.is_confirmed {
@@ -106,7 +106,7 @@ impl Router {
             return Ok(Effect::None);
         };
         self.seat(client).interests.subscriptions.remove(&*uri);
-        out.push(Command::InterestsChanged(client));
+        out.push(Command::SubscriptionChanged(client, uri.to_string().into()));
         if self.drop_subscriber(client, &uri) {
             Err(Answer::empty())
         } else {
@@ -127,7 +127,7 @@ impl Router {
         out: &mut Vec<Command>,
     ) {
         self.seat(client).interests.subscriptions.remove(uri);
-        out.push(Command::InterestsChanged(client));
+        out.push(Command::SubscriptionChanged(client, uri.to_string().into()));
         self.drop_subscriber(client, uri);
     }
 

@@ -84,6 +84,11 @@ impl Shim {
             Event::EndOfInput => self.has_input_ended = true,
             Event::FromDaemon(_) if self.is_disconnected => {}
             Event::FromDaemon(Packet::Resume(resume)) => self.resume = Some(resume),
+            Event::FromDaemon(Packet::Amendment(text)) => {
+                if let Some(resume) = &mut self.resume {
+                    resume.memo += &text;
+                }
+            }
             Event::FromDaemon(Packet::Line { answers, line }) => {
                 if answers.is_empty() {
                     self.note_end_of_listen(&line);

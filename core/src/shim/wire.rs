@@ -16,6 +16,7 @@ const HEADER: usize = 9;
 const LINE: u8 = b'L';
 const ASK: u8 = b'A';
 const RESUME: u8 = b'R';
+const AMENDMENT: u8 = b'M';
 const HAS_STATE: &str = "state";
 
 /// One unit of the daemon's output.
@@ -37,6 +38,8 @@ pub enum Packet {
     },
     /// What to give the next daemon.
     Resume(Resume),
+    /// More for the end of that one's memo.
+    Amendment(String),
 }
 
 /// The bytes are not packets.
@@ -104,6 +107,12 @@ pub fn write_resume(resume: &Resume, sink: &mut impl WireSink) {
     sink.copy(&resume.memo);
 }
 
+/// Writes an amendment to the memo as a packet.
+pub fn write_amendment(text: &str, sink: &mut impl WireSink) {
+    write_header(AMENDMENT, 0, text.len(), sink);
+    sink.copy(text);
+}
+
 /// The size of the packet that `buffer` begins with, once its header is there.
 pub fn packet_size(buffer: &[u8]) -> Option<usize> {
     let mut lengths = buffer.get(1..HEADER)?;
@@ -118,7 +127,7 @@ pub fn packet_size(buffer: &[u8]) -> Option<usize> {
 pub fn read(buffer: &mut BytesMut) -> Result<Option<Packet>, Garbled> {
     if buffer
         .first()
-        .is_some_and(|kind| ![LINE, ASK, RESUME].contains(kind))
+        .is_some_and(|kind| ![LINE, ASK, RESUME, AMENDMENT].contains(kind))
     {
         return Err(Garbled);
     }
@@ -129,6 +138,7 @@ pub fn read(buffer: &mut BytesMut) -> Result<Option<Packet>, Garbled> {
     let (kind, note_size, _) = (packet.get_u8(), packet.get_u32_le(), packet.get_u32_le());
     let note = Text::try_from(packet.split_to(note_size as usize)).map_err(|_| Garbled)?;
     let mut ids = note.split_terminator('\n').map(RawId::from_json);
+    let text = |body: Bytes| String::from_utf8(body.into()).map_err(|_| Garbled);
     Ok(Some(match kind {
         LINE => Packet::Line {
             answers: ids.collect(),
@@ -138,12 +148,10 @@ pub fn read(buffer: &mut BytesMut) -> Result<Option<Packet>, Garbled> {
             id: ids.next().ok_or(Garbled)?,
             line: packet,
         },
-        _ => {
-            let memo = String::from_utf8(packet.into()).map_err(|_| Garbled)?;
-            Packet::Resume(Resume {
-                memo,
-                has_state: note == HAS_STATE,
-            })
-        }
+        AMENDMENT => Packet::Amendment(text(packet)?),
+        _ => Packet::Resume(Resume {
+            memo: text(packet)?,
+            has_state: note == HAS_STATE,
+        }),
     }))
 }

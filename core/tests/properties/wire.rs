@@ -50,7 +50,12 @@ fn packet() -> impl Strategy<Value = (Vec<u8>, Packet)> {
         wire::write_resume(&resume, &mut bytes);
         (bytes, Packet::Resume(resume))
     });
-    prop_oneof![3 => line, 1 => resume]
+    let amendment = "(?s).{0,20}".prop_map(|text| {
+        let mut bytes = Vec::new();
+        wire::write_amendment(&text, &mut bytes);
+        (bytes, Packet::Amendment(text))
+    });
+    prop_oneof![3 => line, 1 => resume, 1 => amendment]
 }
 
 proptest! {
@@ -71,7 +76,7 @@ proptest! {
     }
 
     #[test]
-    fn an_unknown_kind_is_refused_at_its_first_byte(kind in "[^LAR]") {
+    fn an_unknown_kind_is_refused_at_its_first_byte(kind in "[^LARM]") {
         prop_assert_eq!(wire::read(&mut BytesMut::from(kind.as_bytes())), Err(Garbled));
     }
 }

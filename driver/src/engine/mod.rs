@@ -35,6 +35,11 @@ pub trait Port: Send {
         let _ = resume;
     }
 
+    /// More for the end of the memo that it was last given.
+    fn amend(&mut self, text: &str) {
+        let _ = text;
+    }
+
     /// The hub has ended the client.
     fn end(self: Box<Self>, error: AcquireError);
 }

@@ -144,6 +144,7 @@ impl State {
             Command::Kill(spawn) => self.link(spawn, Controls::kill),
             Command::ToClient(client, delivery) => self.port(client, |port| port.deliver(delivery)),
             Command::Remember(client, resume) => self.port(client, |port| port.remember(resume)),
+            Command::Amend(client, text) => self.port(client, |port| port.amend(&text)),
             Command::Ready(client) => self.port(client, |port| port.ready()),
             Command::Ended(client, error) => {
                 if let Some(port) = self.ports.remove(&client) {

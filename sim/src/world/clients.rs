@@ -285,14 +285,14 @@ impl World {
     pub(super) fn deliver(&mut self, id: ClientId, delivery: &Delivery) {
         if !self.is_daemon() {
             self.show(client_of(id), &delivery.render());
-        } else if let Some(peer) = self.find(client_of(id)) {
-            peer.write(|bytes| wire::write_delivery(delivery, bytes));
+        } else {
+            self.tell_shim(id, |bytes| wire::write_delivery(delivery, bytes));
         }
     }
 
-    pub(super) fn remember(&mut self, id: ClientId, resume: &Resume) {
+    pub(super) fn tell_shim(&mut self, id: ClientId, write: impl FnOnce(&mut Vec<u8>)) {
         if let Some(peer) = self.find(client_of(id)) {
-            peer.write(|bytes| wire::write_resume(resume, bytes));
+            peer.write(write);
         }
     }
 

@@ -4,6 +4,7 @@ use std::mem::{discriminant, take};
 use std::time::Duration;
 
 use mcpool_core::hub::{Command, Event};
+use mcpool_core::shim::wire;
 use mcpool_core::{SpawnId, Time};
 
 use super::World;
@@ -35,6 +36,7 @@ impl World {
                 Command::ToServer(..)
                     | Command::ToClient(..)
                     | Command::Remember(..)
+                    | Command::Amend(..)
                     | Command::Log(_)
             );
             self.digest(discriminant(&command));
@@ -111,7 +113,11 @@ impl World {
             }
             Command::Remember(id, resume) => {
                 self.observe(Fact::ToClient(client_of(id)));
-                self.remember(id, &resume);
+                self.tell_shim(id, |bytes| wire::write_resume(&resume, bytes));
+            }
+            Command::Amend(id, text) => {
+                self.observe(Fact::ToClient(client_of(id)));
+                self.tell_shim(id, |bytes| wire::write_amendment(&text, bytes));
             }
             Command::Ready(id) => self.observe(Fact::Ready(client_of(id))),
             Command::Ended(id, error) => {
