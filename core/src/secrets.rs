@@ -59,7 +59,7 @@ impl Secrets {
                 secrets.add(&value.lossy(), &name);
             }
         }
-        let mut follows_secret_option = false;
+        let (mut follows_secret_option, mut is_operand) = (false, true);
         for argument in launch.args.iter().map(OsBytes::lossy) {
             let (option, value) = argument.split_once('=').unwrap_or((&argument, ""));
             let lowercase = option.to_ascii_lowercase();
@@ -71,6 +71,11 @@ impl Secrets {
             }
             follows_secret_option = is_secret && option.starts_with('-') && value.is_empty();
             secrets.add_url_parts(&argument, "argument");
+            // The program's own operand comes first, or after `-y`.
+            if !(is_operand && is_plain_word(&argument)) {
+                secrets.add_words(&argument);
+            }
+            is_operand &= matches!(&*argument, "-y" | "--yes");
         }
         for url in [&launch.url, &launch.http_url, &launch.tcp]
             .into_iter()
@@ -110,6 +115,24 @@ impl Secrets {
         }
     }
 
+    /// An argument may be a shell line, JSON or a connection string, with a secret in any word.
+    fn add_words(&mut self, argument: &str) {
+        let is_separator = |c: char| c.is_whitespace() || "\"'=;,&{}[]()".contains(c);
+        for word in argument.split(is_separator) {
+            let rest = &argument[word.as_ptr().addr() - argument.as_ptr().addr() + word.len()..];
+            let is_key = word.ends_with(':')
+                || rest.starts_with("\":")
+                || rest.strip_prefix('=').is_some_and(|value| {
+                    !value.starts_with(|c| c == '=' || char::is_whitespace(c)) && !value.is_empty()
+                });
+            if word.contains("://") {
+                self.add_url_parts(word, "argument");
+            } else if !is_key && !is_harmless(word) {
+                self.add_whole(word, "argument");
+            }
+        }
+    }
+
     fn add_url_parts(&mut self, text: &str, label: &str) {
         let Some((_, rest)) = text.split_once("://") else {
             return;
@@ -120,6 +143,16 @@ impl Secrets {
                 user.split_once(':').map_or("", |(_, password)| password),
                 label,
             );
+        }
+        // Some services put a key in the path.
+        let path = rest
+            .split(['?', '#', ' '])
+            .next()
+            .unwrap_or(rest)
+            .split('/')
+            .skip(1);
+        for segment in path.filter(|segment| !is_plain_word(segment)) {
+            self.add_whole(segment, label);
         }
         if let Some((_, query)) = rest.split_once('?') {
             for (_, value) in query.split('&').filter_map(|pair| pair.split_once('=')) {
@@ -156,6 +189,27 @@ impl Secrets {
     }
 }
 
+fn is_plain_word(word: &str) -> bool {
+    word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+}
+
+/// Whether a word is an option, a variable's name, a path or a package, which errors need.
+fn is_harmless(word: &str) -> bool {
+    let only = |marks: &str, letters: fn(&char) -> bool| {
+        (word.chars()).all(|c| letters(&c) || c.is_ascii_digit() || marks.contains(c))
+    };
+    let has_extension =
+        (word.rsplit_once('.')).is_some_and(|(_, end)| end.len() <= 4 && is_plain_word(end));
+    let is_package = word.contains("mcp") || word.contains('/') || has_extension;
+    word.strip_prefix("--").is_some_and(is_plain_word)
+        || ["/", "./", "../", "~/"]
+            .iter()
+            .any(|start| word.starts_with(start))
+        || matches!(word.get(1..3), Some(":\\" | ":/"))
+        || (word.contains('_') && only("_$", char::is_ascii_uppercase))
+        || (is_package && only("-_./@:", char::is_ascii_lowercase))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -179,6 +233,34 @@ mod tests {
             secrets.redact("/home/me/s.js k-123456 hunter22 second-line"),
             "/home/me/s.js ${argument} ${argument} ${PEM}"
         );
+    }
+
+    #[test]
+    fn hides_a_secret_in_any_word_of_any_argument() {
+        let kept =
+            "weather @acme/db-tools@1.2 server.js /home/me/data --api-key API_KEY Password apiKey";
+        for argument in [
+            "Zq7hunter",
+            "exec srv --api-key Zq7hunter",
+            "API_KEY=Zq7hunter exec srv",
+            "--pat=Zq7hunter",
+            r#"{"apiKey":"Zq7hunter"}"#,
+            "Server=db;User Id=sa;Password=Zq7hunter;",
+            "Zq7hunter==",
+            "https://example.test/s/Zq7hunter/mcp",
+        ] {
+            let arguments = ["-y"]
+                .into_iter()
+                .chain(kept.split(' ').take(4))
+                .chain(["-p", argument]);
+            let secrets = Secrets::of(&ServerConfig::stdio("npx", arguments).split().0, &[]);
+            assert_eq!(
+                secrets.redact("bad: Zq7hunter"),
+                "bad: ${argument}",
+                "{argument}"
+            );
+            assert_eq!(secrets.redact(kept), kept, "{argument}");
+        }
     }
 
     #[test]

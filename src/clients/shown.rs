@@ -15,7 +15,7 @@ const SUBCOMMANDS: &[&str] = &[
     "dlx", "exec", "mcp", "run", "serve", "start", "stdio", "tool", "x",
 ];
 
-/// Options whose value is a label.
+/// Options of `mcpool run` whose value is a label. A server's may mean anything.
 const LABELS: &[&str] = &["--name", "--scope", "--transport"];
 
 /// `words`, with each that may be a secret replaced.
@@ -30,9 +30,13 @@ pub fn words(words: &[String], surroundings: &Surroundings) -> Vec<String> {
         if is_program || is_package || is_option(word) || SUBCOMMANDS.contains(&&**word) {
             return word.clone();
         }
+        let value = |option: &str, text: &str| match at < start && LABELS.contains(&option) {
+            true => text.into(),
+            false => value(option, text, surroundings),
+        };
         match word.split_once('=').filter(|(name, _)| is_option(name)) {
-            Some((option, text)) => format!("{option}={}", value(option, text, surroundings)),
-            None => value(&words[at.saturating_sub(1)], word, surroundings),
+            Some((option, text)) => format!("{option}={}", value(option, text)),
+            None => value(&words[at.saturating_sub(1)], word),
         }
     };
     words.iter().enumerate().map(show).collect()
@@ -55,9 +59,10 @@ pub fn url(url: &str) -> String {
     let (authority, path) =
         rest.split_at(rest.find(['/', '?', '#', ';', ' ']).unwrap_or(rest.len()));
     let host = authority.rsplit('@').next().unwrap_or_default();
+    let is_host = (host.chars()).all(|c| c.is_alphanumeric() || ".-_:[]".contains(c));
     match path {
-        // The password may have a slash in it.
-        _ if path.contains('@') => format!("{scheme}://{HIDDEN}"),
+        // The password may have a slash in it, or follow the host after a comma.
+        _ if path.contains('@') || !is_host => format!("{scheme}://{HIDDEN}"),
         "" | "/" | "/mcp" | "/mcp/" | "/sse" => format!("{scheme}://{host}{path}"),
         _ => format!("{scheme}://{host}/{HIDDEN}"),
     }
@@ -65,11 +70,16 @@ pub fn url(url: &str) -> String {
 
 fn value(option: &str, text: &str, surroundings: &Surroundings) -> String {
     let is_file = !text.is_empty() && surroundings.cwd.join(Path::new(text)).exists();
-    if is_file || is_variable(text) || LABELS.contains(&option) {
+    if is_file || is_variable(text) {
         return text.into();
     }
     match text.split_once('=') {
-        Some((name, _)) if matches!(option, "-e" | "--env") => format!("{name}={HIDDEN}"),
+        // Base64 ends in `=` too.
+        Some((name, value))
+            if matches!(option, "-e" | "--env") && !value.trim_matches('=').is_empty() =>
+        {
+            format!("{name}={HIDDEN}")
+        }
         _ => url(text),
     }
 }
