@@ -72,17 +72,36 @@ pub(super) fn for_server(
     }
     let mut for_server = Environment::on(system);
     for (name, value) in env.iter() {
-        let unwanted = listed_on(system, &request.drop_env, name)
-            || (is_shared && differs_by_window(system, name))
-            || (scope == Scope::Global && listed_on(system, PROJECT, name));
-        if listed_on(system, &request.keep_env, name) || (!unwanted && !is_shared) {
+        if !is_passed(request, system, scope, name) {
+            continue;
+        }
+        if listed_on(system, &request.keep_env, name) || !is_shared {
             for_server.insert(name.clone(), value.clone());
-        } else if !unwanted {
+        } else {
             // On Windows one client passes `Path`, and another `PATH`.
             for_server.insert(system.usual_spelling(name), value.clone());
         }
     }
     Ok(for_server)
+}
+
+/// The values that a global server would get as they are.
+pub(super) fn global_values<'a>(
+    request: &'a Request,
+    session: &'a Environment,
+) -> impl Iterator<Item = &'a OsStr> {
+    let passed = (session.iter()).filter(|(name, _)| {
+        !session.system().same_name(name.as_encoded_bytes(), b"PATH")
+            && is_passed(request, session.system(), Scope::Global, name)
+    });
+    passed.map(|(_, value)| &**value)
+}
+
+fn is_passed(request: &Request, system: System, scope: Scope, name: &OsStr) -> bool {
+    let unwanted = listed_on(system, &request.drop_env, name)
+        || (scope != Scope::Session && differs_by_window(system, name))
+        || (scope == Scope::Global && listed_on(system, PROJECT, name));
+    !unwanted || listed_on(system, &request.keep_env, name)
 }
 
 /// Whether `word` refers to a variable that the global scope drops or changes.

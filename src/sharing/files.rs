@@ -124,7 +124,12 @@ pub(super) fn stamps(program: &Path, launch: &Launch, cwd: &Path) -> Vec<(String
         }
         _ => {}
     }
-    let settings = vec![cwd.join(".env")];
+    let env_files = launch.words.windows(2).filter_map(|pair| {
+        let (option, value) = split_option(&pair[1]);
+        let option = if option.is_empty() { &pair[0] } else { option };
+        (option.as_encoded_bytes().starts_with(b"--env-file")).then(|| launch.directory.join(value))
+    });
+    let settings = [cwd.join(".env")].into_iter().chain(env_files).collect();
     [
         ("executable", executables),
         ("script", scripts),
@@ -154,9 +159,9 @@ fn version(path: &Path) -> Option<String> {
     Some(format!("{seconds}.{nanos:09}:{}:{number}", file.len()))
 }
 
-/// Whether the server might start differently in another folder.
+/// Whether a server that can leave the cwd might still start differently in another folder.
 pub(super) fn depends_on_cwd(launch: &Launch, cwd: &Path) -> bool {
-    cannot_leave_cwd(launch, cwd)
+    launch.has_shell_code
         || LOCAL_SETTINGS.iter().any(|file| cwd.join(file).is_file())
         || launch.words.iter().enumerate().any(|(index, word)| {
             let text = word.to_string_lossy();
@@ -179,7 +184,13 @@ pub(super) fn cannot_leave_cwd(launch: &Launch, cwd: &Path) -> bool {
         _ => false,
     };
     let relative = |word: &OsString| is_relative_path(split_option(word).1, launch, cwd);
+    let sets_local_path = |word: &OsString| {
+        let assignment = word.to_str().filter(|word| !word.starts_with('-'));
+        (assignment.and_then(|word| word.split_once('=')))
+            .is_some_and(|(_, value)| is_local_path(value.as_ref(), launch, cwd))
+    };
     local_code
+        || launch.words.iter().any(sets_local_path)
         || (launch.uses_project && !launch.has_own_directory)
         || launch.has_relative_directory
         || (launch.uses_shell && launch.words.iter().skip(1).any(relative))
@@ -200,6 +211,12 @@ pub(super) fn anchor_paths(args: &mut [OsString], launch: &Launch, cwd: &Path) {
             *arg = whole;
         }
     }
+}
+
+/// Whether a variable's value would mean another file in another folder.
+pub(super) fn is_local_path(value: &OsStr, launch: &Launch, cwd: &Path) -> bool {
+    is_relative_path(value, launch, cwd)
+        || (Path::new(value).is_relative() && cwd.join(value).is_file())
 }
 
 /// Whether `word` is certainly a relative path. A bare word such as `stdio` is not, even if a

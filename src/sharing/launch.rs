@@ -47,6 +47,8 @@ pub(super) struct Launch {
     /// Whether a launcher looks for a project, as `uv run` does.
     pub uses_project: bool,
     pub uses_shell: bool,
+    /// Whether a shell line does more than run one command, and so may read any file.
+    pub has_shell_code: bool,
 }
 
 /// What follows a launcher's own flags.
@@ -70,6 +72,7 @@ impl Launch {
             has_relative_directory: false,
             uses_project: false,
             uses_shell: false,
+            has_shell_code: false,
         };
         launch.target = (launch.follow(command.to_vec(), search_path))
             .or_else(|| launch.first_script())
@@ -170,6 +173,7 @@ impl Launch {
     /// The command that a shell line ends in, up to its first pipe.
     fn last_command(&mut self, line: &str) -> Option<Vec<OsString>> {
         self.uses_shell = true;
+        self.has_shell_code |= line.contains(['(', '`', '<', ';', '&', '|', '\n']);
         let line = line
             .replace("\\\n", " ")
             .replace(['\n', ';'], " && ")

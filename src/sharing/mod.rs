@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::platform::System;
 use crate::platform::files::{real_path, umask};
+use known::Known;
 use launch::Launch;
 pub use naming::validate as valid_name;
 
@@ -174,15 +175,22 @@ pub fn plan(request: &Request, surroundings: &Surroundings) -> Result<Plan, Plan
         Some(name) => naming::validate(name)?,
         None => naming::default_name(&launch, known.as_ref(), &program),
     };
+    let must_stay = || {
+        files::cannot_leave_cwd(&launch, cwd)
+            || environment::global_values(request, env)
+                .any(|value| files::is_local_path(value, &launch, cwd))
+    };
     let scope = request.scope.unwrap_or_else(|| match &known {
         Some(known) if known.scope != Scope::Global => known.scope,
-        Some(_) if !files::depends_on_cwd(&launch, cwd) => Scope::Global,
+        Some(known) if known.is_certain && !must_stay() && !files::depends_on_cwd(&launch, cwd) => {
+            Scope::Global
+        }
         _ => Scope::Project,
     });
 
     let mut args = args.to_vec();
     let mut server_cwd = cwd.clone();
-    if scope == Scope::Global && !files::cannot_leave_cwd(&launch, cwd) {
+    if scope == Scope::Global && !must_stay() {
         files::anchor_paths(&mut args, &launch, cwd);
         // Service accounts often have a home that does not exist.
         server_cwd = real_path(home).unwrap_or_else(|_| "/".into());
@@ -192,7 +200,7 @@ pub fn plan(request: &Request, surroundings: &Surroundings) -> Result<Plan, Plan
         name,
         scope,
         explicit_scope: request.scope.is_some(),
-        known_shareable: known.as_ref().is_some_and(|k| k.scope != Scope::Session),
+        known_shareable: known.as_ref().and_then(Known::is_shareable) == Some(true),
         serial: request.serial || known.is_some_and(|known| known.serial),
         env: environment::for_server(request, env, scope, &server_cwd, &search_path)?,
         stamps: files::stamps(&program, &launch, &server_cwd),
@@ -217,7 +225,7 @@ pub fn identify(command: &[OsString], surroundings: &Surroundings) -> Identity {
     let search_path = files::SearchPath::new(env, cwd);
     let launch = Launch::read(command, cwd, &search_path);
     Identity {
-        shareable: known::recognise(&launch).map(|known| known.scope != Scope::Session),
+        shareable: known::recognise(&launch).and_then(|known| known.is_shareable()),
         package: launch.target_word,
     }
 }

@@ -184,11 +184,58 @@ fn a_global_server_that_depends_on_the_folder_stays_in_it() {
         "uvx mcp-server-time zones.json",
         "uv run mcp-server-time",
         "sh -c 'uvx mcp-server-time $CLAUDE_PROJECT_DIR'",
+        r#"sh -c 'export T="$(cat token)"; exec github-mcp-server'"#,
+        "env KEYS=./keys github-mcp-server",
+        "own github-mcp-server",
     ] {
         assert_eq!(machine.plan(line).scope, Project, "{line}");
     }
     machine.write("shop/.env", "");
     assert_eq!(machine.plan("uvx mcp-server-time").scope, Project);
+}
+
+#[test]
+fn a_variable_with_a_relative_path_keeps_a_server_in_its_folder() {
+    let mut machine = Machine::new();
+    machine.write("shop/aws/keys", "");
+    machine.write("shop/token", "");
+    for (value, stays) in [
+        ("./new", true),
+        ("aws/keys", true),
+        ("token", true),
+        ("aws", false),
+        ("/x", false),
+    ] {
+        machine.set("KEYS", value);
+        let line = "uvx awslabs.aws-api-mcp-server";
+        for plan in [machine.plan(line), machine.scoped(line, Global)] {
+            assert_eq!(plan.cwd == machine.surroundings.cwd, stays, "{value}");
+        }
+    }
+}
+
+#[test]
+fn a_mention_of_a_known_server_can_only_narrow_the_scope() {
+    let machine = Machine::new();
+    for (line, shareable) in [
+        ("npx -y agent --upstream mcp-server-time", None),
+        ("npx -y agent -p mcp-server-time", None),
+        ("docker run -i --name mcp-server-git my/stateful", None),
+        ("own @playwright/mcp", Some(false)),
+        ("npx -p @upstash/context7-mcp other", Some(true)),
+    ] {
+        let command: Vec<_> = line.split(' ').map(Into::into).collect();
+        assert_eq!(
+            identify(&command, &machine.surroundings).shareable,
+            shareable,
+            "{line}"
+        );
+        assert_eq!(
+            machine.plan(line).known_shareable,
+            shareable == Some(true),
+            "{line}"
+        );
+    }
 }
 
 #[test]
@@ -270,9 +317,16 @@ fn path_folders_are_resolved_but_the_executable_is_not() {
 #[test]
 fn edits_to_code_change_the_plan_and_edits_to_data_do_not() {
     let machine = Machine::new();
-    let line = "node server.js data.json";
+    let line = "node --env-file=a.env --env-file b.env server.js data.json";
     machine.write("shop/server.js", "");
-    for file in ["bin/node", "shop/server.js", "shop/.env", "shop/data.json"] {
+    for file in [
+        "bin/node",
+        "shop/server.js",
+        "shop/.env",
+        "shop/a.env",
+        "shop/b.env",
+        "shop/data.json",
+    ] {
         let before = machine.plan(line);
         machine.write(file, "edited");
         assert_eq!(
