@@ -15,8 +15,8 @@ const WINDOW: usize = 64;
 const WIDEN_AFTER: Duration = Duration::from_millis(250);
 /// Past this many unwritten bytes, requests stay in their lanes, where they can take turns.
 pub(super) const MAX_BACKLOG: usize = 1 << 20;
-/// How long a serial server is left to wind up a cancelled call that it has not answered.
-const SERIAL_PAUSE: Duration = Duration::from_secs(1);
+/// How long a serial server is left to wind up a cancelled call. Many never answer one.
+const SERIAL_PAUSE: Duration = Duration::from_secs(10);
 
 /// One client's messages that have not been sent.
 #[derive(Clone, Debug, Default, Hash)]
