@@ -14,6 +14,8 @@ use crate::{sandbox, settings};
 
 /// Long enough for a daemon that is on its way out to finish its drain.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// How long another shim may take to start a daemon. One that is stopped would take for ever.
+const TURN: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// What to do when no daemon is running.
@@ -29,9 +31,9 @@ pub fn ask(
     request: &Request,
     if_absent: IfAbsent,
 ) -> Result<Option<(Response, Socket)>> {
-    let deadline = Instant::now() + PATIENCE;
+    let began = Instant::now();
     let mut pause = Duration::from_millis(1);
-    while Instant::now() < deadline {
+    while began.elapsed() < PATIENCE {
         match Socket::connect(home.path()) {
             Ok(mut socket) => match sandbox::check_peer(&socket) {
                 // Its socket closes soon, and then another can start.
@@ -47,7 +49,7 @@ pub fn ask(
                 match (lock::nudge_holder(home.path())?, if_absent) {
                     (true, _) => {}
                     (false, IfAbsent::GiveUp) => return Ok(None),
-                    (false, IfAbsent::Start) => start(home)?,
+                    (false, IfAbsent::Start) => start(home, began)?,
                 }
             }
             Err(error) => {
@@ -105,10 +107,12 @@ pub fn exchange(socket: &mut Socket, request: &Request) -> Result<Option<Respons
 
 /// Starts a daemon and waits until it listens. Shims that start together take turns here, so all
 /// but the first find one.
-fn start(home: &Home) -> Result<()> {
+fn start(home: &Home, waiting_since: Instant) -> Result<()> {
     home.create()?;
-    let _turn = lock::await_turn(home.path())?;
-    if lock::nudge_holder(home.path())? {
+    let turn = lock::turn_file(home.path())?;
+    // A turn only saves work: of two daemons, one finds the home taken and leaves.
+    let must_wait = turn.try_lock().is_err() && waiting_since.elapsed() < TURN;
+    if must_wait || lock::nudge_holder(home.path())? {
         return Ok(());
     }
     // Nothing else of this session's may outlive it in the daemon.

@@ -1,20 +1,22 @@
 //! `mcpool run`: stands between a client's stdio and the daemon.
 
+mod dialer;
 mod relay;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use mcpool_core::Launch;
-use mcpool_core::hub::Resume;
+
 use mcpool_driver::os_string;
 
+use self::dialer::Dialer;
 use crate::cli::Run;
 use crate::control::{Hello, Request, Response};
-use crate::dial::{self, IfAbsent};
+
 use crate::home::Home;
 use crate::platform::{Socket, process};
 use crate::settings::{self, Settings};
 use crate::sharing::{Scope, Surroundings};
-use crate::{clients, daemon, hello, remote, sandbox, terminal};
+use crate::{clients, daemon, dial, hello, remote, sandbox, terminal};
 
 /// An open connection to a pool.
 struct Connection {
@@ -32,6 +34,7 @@ pub fn run(run: Run) -> Result<()> {
         .as_ref()
         .map_or(Ok(Settings::default()), Settings::load)?;
     let hello = wanted(&run)?;
+    let name = hello.name.clone();
     let connected = home.map_err(Into::into).and_then(|home| {
         if let Some(why) = sandbox::confinement().filter(|_| !settings.allow_confined) {
             bail!(
@@ -39,12 +42,12 @@ pub fn run(run: Run) -> Result<()> {
                 home.config_file().display()
             );
         }
-        Ok((connect(&home, &hello, None)?, home))
+        let run = &run;
+        let mut dialer = Dialer { home, run, hello };
+        Ok((dialer.connect(None)?, dialer))
     });
     match connected {
-        Ok((connection, home)) => relay::run(connection, &hello.name, |resume| {
-            connect(&home, &hello, resume)
-        }),
+        Ok((connection, dialer)) => relay::run(connection, &name, Some(dialer)),
         Err(error) => {
             terminal::complain(format_args!(
                 "running the server directly, unshared: {error:#}"
@@ -52,14 +55,6 @@ pub fn run(run: Run) -> Result<()> {
             run_directly(&run, settings)
         }
     }
-}
-
-fn connect(home: &Home, hello: &Hello, resume: Option<Resume>) -> Result<Connection> {
-    let request = Request::Run(Box::new(Hello {
-        resume,
-        ..hello.clone()
-    }));
-    welcomed(dial::ask(home, &request, IfAbsent::Start)?)
 }
 
 fn welcomed(answer: Option<(Response, Socket)>) -> Result<Connection> {
@@ -103,9 +98,7 @@ fn run_directly(run: &Run, settings: Settings) -> Result<()> {
     })?;
     let response = dial::exchange(&mut socket, &Request::Run(Box::new(hello)))?;
     let connection = welcomed(response.map(|response| (response, socket)))?;
-    relay::run(connection, &name, |_| {
-        Err(anyhow!("this session has no daemon; restart it"))
-    })
+    relay::run(connection, &name, None)
 }
 
 /// The server that the command line asks for.

@@ -1,11 +1,11 @@
 //! The shim's loop, which carries out what its reducer decides.
 
 use std::io::{self, ErrorKind, IoSlice};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bytes::BytesMut;
-use mcpool_core::hub::Resume;
+
 use mcpool_core::message::{Framer, Line, Sink};
 use mcpool_core::shim::{Command, Event, Shim, wire};
 use mcpool_core::{CallError, Name};
@@ -13,6 +13,7 @@ use mcpool_driver::io::WriteQueue;
 use mcpool_driver::process::release_unused_memory;
 
 use super::Connection;
+use super::dialer::Dialer;
 use crate::platform::{Interest, Readable, Socket, Stdio};
 
 /// The size of a read, until one is full. Every session has this buffer.
@@ -23,11 +24,13 @@ const MAX_WAITING: usize = 256 << 10;
 /// After a large read, memory is given back once the session has been quiet for this long.
 const QUIET: Duration = Duration::from_secs(1);
 
-struct Relay<'a, Connect> {
+struct Relay<'a> {
     shim: Shim,
     commands: Vec<Command>,
     name: &'a Name,
-    connect: Connect,
+    /// `None` if the pool is in this process.
+    dialer: Option<Dialer<'a>>,
+    last_input: Instant,
     stdio: Stdio,
     socket: Option<Socket>,
     /// `None` once the client's input has ended.
@@ -41,18 +44,15 @@ struct Relay<'a, Connect> {
 
 /// Relays until the client's input has ended and nothing is owed, or its output is closed.
 #[inline(never)] // So that `hot.ld` can name it.
-pub(super) fn run(
-    connection: Connection,
-    name: &Name,
-    connect: impl Fn(Option<Resume>) -> Result<Connection>,
-) -> Result<()> {
+pub(super) fn run(connection: Connection, name: &Name, dialer: Option<Dialer<'_>>) -> Result<()> {
     let stdio = Stdio::take()?;
     connection.socket.stop_blocking()?;
     let mut relay = Relay {
         shim: Shim::default(),
         commands: Vec::new(),
         name,
-        connect,
+        dialer,
+        last_input: Instant::now(),
         stdio,
         socket: Some(connection.socket),
         framer: Some(Framer::new(connection.max_message_bytes)),
@@ -79,7 +79,7 @@ pub(super) fn run(
     Ok(())
 }
 
-impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
+impl Relay<'_> {
     /// Waits for something to do, and does it. An error is the client's side failing.
     fn turn(&mut self) -> io::Result<()> {
         let Some(readable) = self.wait()? else {
@@ -91,6 +91,7 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
             self.read_daemon();
         }
         if readable.client {
+            self.follow_program();
             self.read_client()?;
         }
         if let Some(socket) = &self.socket
@@ -113,6 +114,17 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
         };
         let patience = self.has_grown.then_some(QUIET);
         self.stdio.wait(self.socket.as_ref(), interest, patience)
+    }
+
+    /// After a pause, leaves a server whose program has gone, since it could not be started again.
+    fn follow_program(&mut self) {
+        let now = Instant::now();
+        if now - std::mem::replace(&mut self.last_input, now) >= QUIET
+            && self.shim.can_move()
+            && self.dialer.as_mut().is_some_and(Dialer::follow_program)
+        {
+            self.disconnect(CallError::DaemonLost(self.name.clone()));
+        }
     }
 
     fn grow_after(&mut self, count: usize) {
@@ -196,8 +208,10 @@ impl<Connect: Fn(Option<Resume>) -> Result<Connection>> Relay<'_, Connect> {
                 }
                 Command::ToDaemon(_) => {}
                 Command::Connect(resume) => {
-                    let connected =
-                        (self.connect)(resume).and_then(|Connection { socket, .. }| {
+                    let dialer = self.dialer.as_mut();
+                    let connected = (dialer.context("this session has no daemon; restart it"))
+                        .and_then(|dialer| dialer.connect(resume))
+                        .and_then(|Connection { socket, .. }| {
                             socket.stop_blocking()?;
                             Ok(socket)
                         });

@@ -4,10 +4,11 @@ use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::fixture::{Process, tests, wait_for};
-use crate::harness::World;
+use crate::harness::{World, notice};
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
     tests![
@@ -21,6 +22,8 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         killing_the_daemon_during_a_start_costs_one_handshake,
         a_socket_that_outlasts_its_dying_daemon_costs_no_error,
         a_socket_that_outlasts_its_reaped_daemon_costs_no_error,
+        a_shim_that_stops_while_it_starts_the_daemon_holds_up_no_other,
+        a_call_is_not_sent_to_a_dead_daemon_whose_last_words_are_unread,
     ]
 }
 
@@ -159,4 +162,30 @@ fn a_socket_that_outlasts_its_dying_daemon_costs_no_error() {
 
 fn a_socket_that_outlasts_its_reaped_daemon_costs_no_error() {
     assert_waits_out_the_socket(true);
+}
+
+fn a_call_is_not_sent_to_a_dead_daemon_whose_last_words_are_unread() {
+    let world = World::new();
+    let (mut client, mut other) = world.launch().pair();
+    let notes = json!({"uri": "fixture://notes"});
+    client.succeed("resources/subscribe", notes.clone());
+    client.shim().signal(Signal::STOP);
+    other.emit(&[notice("notifications/resources/updated", notes)]);
+    world.daemon().kill();
+    // Not through the client's thread, since it must be there when the shim goes on.
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "echo", "arguments": {}}});
+    std::fs::write(
+        format!("/proc/{}/fd/0", client.shim().pid),
+        format!("{call}\n"),
+    )
+    .unwrap();
+    client.shim().signal(Signal::CONT);
+    assert_eq!(client.answer(1), json!({}));
+}
+
+fn a_shim_that_stops_while_it_starts_the_daemon_holds_up_no_other() {
+    let world = World::new();
+    let turn = std::fs::File::open(world.pool_home()).unwrap();
+    turn.lock().unwrap();
+    world.launch().pair();
 }

@@ -24,6 +24,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         drop_env_takes_a_variable_out_of_both,
         the_program_is_found_on_the_sessions_own_path,
         symlinked_path_directories_are_joined,
+        a_session_follows_an_upgrade_behind_a_symlink,
         an_edited_executable_gets_a_new_process,
         an_edited_script_gets_a_new_process,
         a_new_or_edited_dotenv_gets_a_new_process,
@@ -284,4 +285,25 @@ fn a_global_server_runs_at_home_for_every_project() {
         global().open().whoami()["cwd"].as_str(),
         world.dir("home").to_str()
     );
+}
+
+fn a_session_follows_an_upgrade_behind_a_symlink() {
+    let world = World::new();
+    let link = world.dir("links").join("current");
+    for version in ["v1", "v2"] {
+        write_script(&world, &world.dir(version).join("own-server"));
+    }
+    symlink(world.dir("v1"), &link).unwrap();
+    let program = link.join("own-server");
+    let launch = world.launch().server(&[program.to_str().unwrap()]);
+    let (mut shared, mut private) = (launch.open(), launch.scope("session").open());
+    let (old, own) = (shared.server(), private.server());
+
+    fs::remove_file(&link).unwrap();
+    symlink(world.dir("v2"), &link).unwrap();
+    fs::remove_dir_all(world.dir("v1")).unwrap();
+    // The pause is the input here: a busy session does not look.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert_ne!(shared.server(), old);
+    assert_eq!(private.server(), own);
 }

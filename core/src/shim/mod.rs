@@ -121,6 +121,14 @@ impl Shim {
         self.has_input_ended && self.open.values().all(|open| open.is_listen)
     }
 
+    /// Whether the session would lose nothing by connecting anew: no request is open, and no private
+    /// server holds its state.
+    pub fn can_move(&self) -> bool {
+        self.open.is_empty()
+            && self.asks.is_empty()
+            && self.resume.as_ref().is_none_or(|resume| !resume.has_state)
+    }
+
     fn take_one(&mut self, message: Message, out: &mut Vec<Command>) {
         // A keep-alive must not bring back a daemon that was stopped.
         if self.is_disconnected && message.kind() == Kind::Request && message.method() == "ping" {

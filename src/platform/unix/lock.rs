@@ -40,9 +40,7 @@ pub fn nudge_holder(home: &Path) -> io::Result<bool> {
     Ok(holder.is_some())
 }
 
-/// Waits until no other process is starting a daemon. The turn lasts until the file is dropped.
-pub fn await_turn(home: &Path) -> io::Result<File> {
-    let folder = File::open(home)?;
-    folder.lock()?;
-    Ok(folder)
+/// The file whose lock is the turn to start a daemon.
+pub fn turn_file(home: &Path) -> io::Result<File> {
+    File::open(home)
 }

@@ -59,10 +59,12 @@ impl Stdio {
         if output.intersects(PollFlags::ERR | PollFlags::HUP) {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
+        // A daemon that has gone is read to its end first, so that no new request is sent to it.
+        let has_gone = daemon.intersects(PollFlags::HUP | PollFlags::ERR);
         Ok(Some(Readable {
             // Any flag counts: macOS gives `NVAL` for a device such as /dev/null.
-            client: !input.is_empty(),
-            daemon: daemon.intersects(PollFlags::IN | PollFlags::HUP | PollFlags::ERR),
+            client: !input.is_empty() && !has_gone,
+            daemon: has_gone || daemon.contains(PollFlags::IN),
         }))
     }
 

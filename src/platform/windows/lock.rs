@@ -36,14 +36,12 @@ fn open_barring_writers(options: &mut OpenOptions, home: &Path) -> io::Result<Op
     }
 }
 
-/// Waits until no other process is starting a daemon. The turn lasts until the file is dropped.
-pub fn await_turn(home: &Path) -> io::Result<File> {
+/// The file whose lock is the turn to start a daemon.
+pub fn turn_file(home: &Path) -> io::Result<File> {
     let mut options = File::options();
-    let file = options
+    options
         .read(true)
         .append(true)
         .create(true)
-        .open(home.join("start.lock"))?;
-    file.lock()?;
-    Ok(file)
+        .open(home.join("start.lock"))
 }
