@@ -132,11 +132,16 @@ impl Planner<'_> {
             (Some(Ok(run)), _) => run,
         };
         // An entry that was renamed or copied has no record, and is known by its form.
-        let has_our_form = Path::new(&words[0]).is_absolute() && words[2] == "--name";
+        let front = &words[..words.len() - run.command.len()];
+        let options: Vec<_> = front.iter().skip(2).map(String::as_str).collect();
+        let has_our_form = Path::new(&words[0]).is_absolute()
+            && matches!(
+                options[..],
+                ["--name", _, "--"] | ["--name", _, "--scope", _, "--"]
+            );
         if run.command.is_empty() || (record.is_none() && !has_our_form) {
             return leave("you put `mcpool run` there yourself");
         }
-        let front = &words[..words.len() - run.command.len()];
         match self.goal {
             Goal::Uninstall if restricts(&run) => {
                 leave("without `mcpool run` the tools or variables that it hides would be exposed")

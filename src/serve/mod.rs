@@ -130,13 +130,16 @@ impl Site {
             if !signalled.or(changed).await {
                 return;
             }
-            match self.board.reload() {
-                Ok(()) => complain("reloaded the config"),
-                Err(error) => {
-                    complain(format_args!("{error:#}. The last good config stays in use"))
-                }
+            if self.reload() {
+                complain("reloaded the config");
             }
         }
+    }
+
+    /// Says whether the file could be used.
+    fn reload(&self) -> bool {
+        let report = |error| complain(format_args!("{error:#}. The last good config stays in use"));
+        self.board.reload().map_err(report).is_ok()
     }
 
     async fn shut_down(&self) {

@@ -22,6 +22,8 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         a_projects_entry_wins_in_that_project,
         only_the_pools_own_file_is_read_unnamed,
         an_entrys_limit_on_its_start_holds,
+        a_clients_other_settings_are_not_taken_for_servers,
+        half_an_emoji_elsewhere_in_the_file_is_no_fault,
         a_wrapped_entry_is_seen_through,
         an_entry_that_leads_back_to_itself_is_an_error,
     ]
@@ -299,6 +301,11 @@ fn list_shows_no_secret_and_runs_nothing() {
         "pg://hunter2/x@db",
         "/hunter2",
         "--hunter2",
+        "sqlserver://db:1433,password=hunter2",
+        "-e",
+        "hunter2=",
+        "--name",
+        "hunter2",
     ];
     let servers = json!({"mcpServers": {
         "a\u{1b}[2J": {"command": "npx", "args": args, "env": {"K": "hunter2"}},
@@ -433,4 +440,32 @@ fn an_entry_that_leads_back_to_itself_is_an_error() {
         &by_name(&world, &file).spawn().failed_handshake(),
         "leads back",
     );
+}
+
+fn half_an_emoji_elsewhere_in_the_file_is_no_fault() {
+    let text = r#"{"history": ["\ud83d cut", "\\\udc00"], "mcpServers": {"\ud83d\ude00 \\ud83d": {"command": "x"}}}"#;
+    assert_eq!(
+        names(&listed(&World::new(), ".claude.json", text)),
+        [r"😀 \ud83d"]
+    );
+}
+
+fn a_clients_other_settings_are_not_taken_for_servers() {
+    let world = World::new();
+    for (path, settings) in [
+        (
+            "opencode.json",
+            json!({"$schema": "s", "enterprise": {"url": "https://example.invalid"}}),
+        ),
+        (
+            ".claude.json",
+            json!({"statusLine": {"type": "command", "command": "x"}}),
+        ),
+        (
+            ".gemini/settings.json",
+            json!({"theme": "dark", "editor": {"command": "x"}}),
+        ),
+    ] {
+        assert_eq!(listed(&world, path, settings), json!([]), "{path}");
+    }
 }

@@ -267,7 +267,11 @@ fn a_change_made_while_it_asks_is_not_overwritten() {
 fn uninstall_keeps_later_edits_and_the_users_own_wrappers() {
     let world = World::new();
     let own = r#"{"command": "mcpool", "args": ["run", "--", "x"]}"#;
-    let (file, original) = cursor(&world, format!(r#"{{"time": {TIME}, "own": {own}}}"#));
+    let tuned = json!({"command": MCPOOL, "args": ["run", "--name", "n", "--serial", "--", "x"]});
+    let (file, original) = cursor(
+        &world,
+        format!(r#"{{"time": {TIME}, "own": {own}, "tuned": {tuned}}}"#),
+    );
     world.run(&["install", "--yes"]);
     let installed = read(&file);
 

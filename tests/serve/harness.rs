@@ -54,7 +54,12 @@ impl Host {
 
     /// Replaces the config as an editor does.
     pub fn configure(&self, servers: Value) {
-        fs::write(self.path("new"), json!({"mcpServers": servers}).to_string()).unwrap();
+        self.save_config(&json!({"mcpServers": servers}).to_string());
+    }
+
+    /// In one step, so that it makes one reload.
+    pub fn save_config(&self, text: &str) {
+        fs::write(self.path("new"), text).unwrap();
         fs::rename(self.path("new"), self.path("servers.json")).unwrap();
     }
 

@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Trial> {
         a_broken_file_or_entry_keeps_the_old_config,
         a_new_filter_needs_no_new_session,
         a_linked_config_is_followed,
+        a_restart_reads_the_file_of_variables_again,
     ]
 }
 
@@ -52,7 +53,7 @@ fn a_broken_file_or_entry_keeps_the_old_config() {
         assert!(session.whoami()["pid"] == pid && host.session("a").whoami()["pid"] == pid);
     };
     for (times, text) in (1..).zip([r#"{"mcpServers": {"a": ]"#, "", r#"{"mcpServers": {"#]) {
-        fs::write(host.path("servers.json"), text).unwrap();
+        host.save_config(text);
         expect_kept(times);
     }
     fs::remove_file(host.path("servers.json")).unwrap();
@@ -92,4 +93,22 @@ fn a_linked_config_is_followed() {
     .unwrap();
     host.await_log(RELOADED, 1);
     host.session("b");
+}
+
+fn a_restart_reads_the_file_of_variables_again() {
+    let host = Host::new();
+    fs::write(host.path("vars"), "TOKEN=old$1").unwrap();
+    host.configure(
+        json!({"a": host.server(json!({"envFile": host.path("vars")})), "b": {"command": 7}}),
+    );
+    let host = host.start(&[], &[]);
+    assert_eq!(host.session("a").whoami()["env"]["TOKEN"], "old$1");
+    fs::write(host.path("vars"), "TOKEN=new").unwrap();
+    let restart = |name| {
+        host.request(&format!("POST /workspace/mcp/{name}/restart"))
+            .send("")
+    };
+    assert_eq!(restart("a").status, 200);
+    assert_eq!(host.session("a").whoami()["env"]["TOKEN"], "new");
+    restart("b").expect_refusal(503, "line 1");
 }

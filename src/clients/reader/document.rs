@@ -1,5 +1,6 @@
 //! JSON and TOML as one tree that remembers where each value was written.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use jsonc_parser::ast;
@@ -109,13 +110,33 @@ fn parse_json(text: &str) -> Result<Node, Fault> {
         allow_non_finite_numbers: false,
         allow_extended_string_escapes: false,
     };
-    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &options)
+    let text = without_lone_surrogates(text);
+    let parsed = jsonc_parser::parse_to_ast(&text, &Default::default(), &options)
         .map_err(|error| Fault::at(error.range().start, format!("not JSON: {}", error.kind())))?;
     let empty = Node {
         span: 0..0,
         value: Value::Table(Vec::new()),
     };
     Ok(parsed.value.map_or(empty, from_json))
+}
+
+/// JavaScript writes and reads half an emoji, as in a history that was cut short, and the parser
+/// refuses one. Its replacement is as long, so every span holds.
+fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
+    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
+    let (mut whole, mut next) = (Cow::Borrowed(text), 0);
+    for (at, _) in text.match_indices('\\') {
+        next = match (unit(at), unit(at + 6)) {
+            _ if at < next => continue,
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => at + 12,
+            (Some(0xD800..0xE000), _) => {
+                whole.to_mut().replace_range(at..at + 6, r"\uFFFD");
+                at + 6
+            }
+            _ => at + 2,
+        };
+    }
+    whole
 }
 
 fn from_json(value: ast::Value<'_>) -> Node {

@@ -83,12 +83,8 @@ impl Fields<'_> {
             let path = self.variables.path(self.variables.workspace, &path);
             let failed = |why: String| node.fault(format!("cannot read {}: {why}", path.display()));
             let text = super::read_text(&path).map_err(|error| failed(error.to_string()))?;
-            for pair in dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes()) {
-                // The parser's error quotes the line.
-                let why = "each line must be NAME=value, with quotes around a value with spaces";
-                let (name, value) = pair.map_err(|_| failed(why.into()))?;
-                env.insert(name, value);
-            }
+            let pairs = super::env_file::parse(&text);
+            env.extend(pairs.map_err(|line| failed(format!("line {line} must be NAME=value")))?);
         }
         self.pairs(self.written.process(), &["env", "environment"], &mut env)?;
         Ok(env)

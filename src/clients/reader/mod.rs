@@ -2,6 +2,7 @@
 
 mod dialects;
 mod document;
+mod env_file;
 mod fields;
 mod outline;
 mod variables;

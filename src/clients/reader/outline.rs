@@ -14,6 +14,9 @@ const OTHER_TABLES: &[&[&str]] = &[
     &["mcp"],
 ];
 
+/// Settings of the clients that have a `command` or a `url`, and are no servers.
+const LOOKALIKES: &[&str] = &["enterprise", "fileSuggestion", "statusLine", "tools"];
+
 pub(super) const URL_FIELDS: &[&str] = &["httpUrl", "url", "serverUrl", "tcp"];
 
 /// One server in a file.
@@ -59,9 +62,10 @@ pub fn outline<'a>(root: &'a Node, dialect: &Dialect) -> Result<Vec<Written<'a>>
         for table in OTHER_TABLES.iter().flat_map(|keys| tables(root, keys)) {
             found.extend(table.entries(|member| is_server(&member.node)));
         }
-        let mut sections = root.members().iter().filter(|m| m.node.is_table());
-        if found.is_empty() && (!dialect.holds_settings || sections.all(|m| is_server(&m.node))) {
-            found.extend(Table::root(root).entries(|member| is_server(&member.node)));
+        let mut sections = root.members().iter().filter(|m| !is_remark(m));
+        let is_entry = |m: &Member| is_server(&m.node) && !LOOKALIKES.contains(&&*m.name);
+        if found.is_empty() && (!dialect.holds_settings || sections.all(is_entry)) {
+            found.extend(Table::root(root).entries(is_entry));
         }
     }
     found.sort_by_key(|written| written.member.name_span.start);
@@ -89,8 +93,6 @@ impl<'a> Table<'a> {
     }
 
     fn entries(&self, wanted: impl Fn(&Member) -> bool) -> Vec<Written<'a>> {
-        // `"//": "text"` is how people comment in strict JSON.
-        let is_remark = |m: &Member| m.name.starts_with(['/', '_', '$', '#']) && !m.node.is_table();
         (self.node.members().iter())
             .filter(|member| !is_remark(member) && wanted(member))
             .map(|member| Written {
@@ -120,6 +122,11 @@ fn tables<'a>(root: &'a Node, keys: &[&str]) -> Vec<Table<'a>> {
         }
         children
     })
+}
+
+/// `"//": "text"` is how people comment in strict JSON.
+fn is_remark(member: &Member) -> bool {
+    member.name.starts_with(['/', '_', '$', '#']) && !member.node.is_table()
 }
 
 fn is_server(node: &Node) -> bool {
