@@ -157,6 +157,9 @@ fn the_most_subscriptions_can_be_made_at_once_and_outlast_the_daemon() {
     let ids: Vec<_> = (0..10_000)
         .map(|number| client.request("resources/subscribe", uri(number)))
         .collect();
+    world
+        .fixture
+        .await_received("resources/subscribe", ids.len());
     client.set_stalled(false);
     for id in ids {
         client.result(id);

@@ -27,9 +27,16 @@ pub const DESKTOP_CONFIG: &str = if cfg!(windows) {
 /// Writes a script that runs `program` with `first` and its own arguments. As npm does, on Windows
 /// it puts a `.cmd` file beside the one for `sh`.
 pub fn write_script(path: &Path, [program, first]: &[String; 2]) {
-    std::fs::write(path, format!("#!/bin/sh\n'{program}' {first} \"$@\"\n")).unwrap();
+    let text = format!("#!/bin/sh\n'{program}' {first} \"$@\"\n");
+    // Written by another process: a file that a forking thread holds open cannot be executed.
     #[cfg(unix)]
-    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    {
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"printf %s "$0" >"$1" && chmod +x "$1""#, &text]);
+        assert!(command.arg(path).status().unwrap().success());
+    }
+    #[cfg(windows)]
+    std::fs::write(path, text).unwrap();
     #[cfg(windows)]
     std::fs::write(
         path.with_extension("cmd"),

@@ -4,8 +4,8 @@
 //! seed fixes what is done in each round, though not how the processes interleave.
 //!
 //! It fails on a reply that is misdelivered, repeated or missing, on a process that is left behind,
-//! and on memory or descriptors that grow. The daemon is killed in the first half only, so that the
-//! second half shows whether one daemon grows.
+//! and on memory or descriptors that grow. The daemon is killed in the first third only. The last
+//! one fills its tables in the second, and the third shows whether it goes on growing.
 
 #[path = "../fixture/mod.rs"]
 mod fixture;
@@ -47,21 +47,21 @@ fn main() {
     let Arguments { seconds, seed } = Arguments::parse();
     let seed = seed.unwrap_or_else(|| fastrand::u64(..));
     println!("soak: {seconds} s with seed {seed}");
-    let half = Duration::from_secs(seconds) / 2;
+    let third = Duration::from_secs(seconds) / 3;
     let mut site = Site::new();
     let mut crowd = Crowd::new(&site, seed);
 
-    play(&mut crowd, &mut site, half, &Fault::ALL);
-    crowd.call_the_roll();
-    let midway = site.await_usage(&crowd.shims(), |_| true);
-    println!("midway: {midway:?}");
+    play(&mut crowd, &mut site, third, &Fault::ALL);
     let sparing = Fault::ALL.into_iter().filter(|&it| it != Fault::KillDaemon);
-    play(&mut crowd, &mut site, half, &sparing.collect::<Vec<_>>());
+    let sparing: Vec<_> = sparing.collect();
+    play(&mut crowd, &mut site, third, &sparing);
     crowd.call_the_roll();
-    println!(
-        "at the end: {:?}",
-        site.await_usage_of(&midway, &crowd.shims())
-    );
+    let warm = site.await_usage(&crowd.shims(), |_| true);
+    println!("when warm: {warm:?}");
+    play(&mut crowd, &mut site, third, &sparing);
+    crowd.call_the_roll();
+    let last = site.await_usage_of(&warm, &crowd.shims());
+    println!("at the end: {last:?}");
 
     site.note_processes();
     let (faults, tally) = crowd.leave();
