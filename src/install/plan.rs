@@ -137,7 +137,7 @@ impl Planner<'_> {
         let has_our_form = Path::new(&words[0]).is_absolute()
             && matches!(
                 options[..],
-                ["--name", _, "--"] | ["--name", _, "--scope", _, "--"]
+                ["--name", _, "--"] | ["--name", _, "--scope", "session" | "project", "--"]
             );
         if run.command.is_empty() || (record.is_none() && !has_our_form) {
             return leave("you put `mcpool run` there yourself");

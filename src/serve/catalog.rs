@@ -92,6 +92,19 @@ impl Catalog {
         Ok(changes)
     }
 
+    /// Reads one entry again, for its file of variables is not watched. A file that is broken or
+    /// lacks the entry is left to the next reload.
+    pub fn reread(&mut self, name: &Name) -> Result<Option<Change>, String> {
+        let entries = self.source.servers(&self.surroundings).unwrap_or_default();
+        let entry = (entries.into_iter()).find(|entry| entry.name == *name && entry.enabled);
+        let (Some(entry), Some(old)) = (entry, self.servers.get_mut(name)) else {
+            self.refresh(name);
+            return Ok(None);
+        };
+        let recipe = Ok(recipe(&entry, &self.surroundings)?);
+        Ok(std::mem::replace(old, Server { entry, recipe }).change(old))
+    }
+
     /// Looks at the server's files again, so that a new session gets code that was edited.
     pub fn refresh(&mut self, name: &str) {
         if let Some(server) = self.servers.get_mut(name) {

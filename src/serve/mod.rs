@@ -130,16 +130,13 @@ impl Site {
             if !signalled.or(changed).await {
                 return;
             }
-            if self.reload() {
-                complain("reloaded the config");
+            match self.board.reload() {
+                Ok(()) => complain("reloaded the config"),
+                Err(error) => {
+                    complain(format_args!("{error:#}. The last good config stays in use"))
+                }
             }
         }
-    }
-
-    /// Says whether the file could be used.
-    fn reload(&self) -> bool {
-        let report = |error| complain(format_args!("{error:#}. The last good config stays in use"));
-        self.board.reload().map_err(report).is_ok()
     }
 
     async fn shut_down(&self) {

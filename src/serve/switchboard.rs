@@ -158,6 +158,18 @@ impl Switchboard {
     /// Reads the config again, and touches only the servers that it changes.
     pub fn reload(&self) -> Result<()> {
         let changes = self.catalog().reload()?;
+        self.apply(changes);
+        Ok(())
+    }
+
+    /// The same for one server's entry, or why that cannot be used.
+    pub fn reread(&self, name: &Name) -> Result<(), String> {
+        let change = self.catalog().reread(name)?;
+        self.apply(change.map(|change| (name.clone(), change)));
+        Ok(())
+    }
+
+    fn apply(&self, changes: impl IntoIterator<Item = (Name, Change)>) {
         self.configure();
         for (server, change) in changes {
             let Change::Filter(filter) = change else {
@@ -172,7 +184,6 @@ impl Switchboard {
                 }
             }
         }
-        Ok(())
     }
 
     /// Tells the hub which servers are configured.

@@ -50,13 +50,9 @@ pub async fn restart(site: &Site, name: Name, query: Option<&str>) -> Result<Rep
             .ok_or_else(|| Refusal::new(400, "the query must be entryIndex=N, with a whole number"))
     });
     let index = index.transpose()?;
-    // An entry's file of variables is not watched, and a restart is how people apply a new token.
-    site.reload();
-    site.board.catalog().refresh(&name);
-    site.board.configure();
-    if let Some(problem) = (site.board.catalog().servers.get(&name)).and_then(|it| it.problem()) {
-        return Err(Refusal::new(503, problem));
-    }
+    site.board
+        .reread(&name)
+        .map_err(|why| Refusal::new(503, why))?;
     let result = site.board.engine.restart(name, index).await;
     Ok(body::whole(200, JSON, json!(result).to_string()))
 }

@@ -46,6 +46,17 @@ const PROJECT: &[&str] = &[
     "PYENV_DIR", "RBENV_DIR",
 ];
 
+/// Lists of folders to search for code. A `.` in one is a habit of the shell's profile, and no file
+/// of the project's.
+const SEARCH_PATHS: &[&str] = &[
+    "PATH",
+    "CDPATH",
+    "CLASSPATH",
+    "LD_LIBRARY_PATH",
+    "NODE_PATH",
+    "PYTHONPATH",
+];
+
 /// The whole environment of a server that runs in `cwd`.
 pub(super) fn for_server(
     request: &Request,
@@ -85,13 +96,13 @@ pub(super) fn for_server(
     Ok(for_server)
 }
 
-/// The values that a global server would get as they are.
+/// The values that a global server would get, and that may name one of the project's files.
 pub(super) fn global_values<'a>(
     request: &'a Request,
     session: &'a Environment,
 ) -> impl Iterator<Item = &'a OsStr> {
     let passed = (session.iter()).filter(|(name, _)| {
-        !session.system().same_name(name.as_encoded_bytes(), b"PATH")
+        !listed_on(session.system(), SEARCH_PATHS, name)
             && is_passed(request, session.system(), Scope::Global, name)
     });
     passed.map(|(_, value)| &**value)

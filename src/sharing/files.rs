@@ -184,10 +184,13 @@ pub(super) fn cannot_leave_cwd(launch: &Launch, cwd: &Path) -> bool {
         _ => false,
     };
     let relative = |word: &OsString| is_relative_path(split_option(word).1, launch, cwd);
+    // `anchor_paths` mends only a word that is a path as a whole.
     let sets_local_path = |word: &OsString| {
-        let assignment = word.to_str().filter(|word| !word.starts_with('-'));
-        (assignment.and_then(|word| word.split_once('=')))
-            .is_some_and(|(_, value)| is_local_path(value.as_ref(), launch, cwd))
+        let assignment = split_option(word)
+            .1
+            .to_str()
+            .and_then(|word| word.split_once('='));
+        assignment.is_some_and(|(_, value)| is_local_path(value.as_ref(), launch, cwd))
     };
     local_code
         || launch.words.iter().any(sets_local_path)
@@ -215,7 +218,11 @@ pub(super) fn anchor_paths(args: &mut [OsString], launch: &Launch, cwd: &Path) {
 
 /// Whether a variable's value would mean another file in another folder.
 pub(super) fn is_local_path(value: &OsStr, launch: &Launch, cwd: &Path) -> bool {
-    is_relative_path(value, launch, cwd)
+    let text = value.to_string_lossy();
+    let has_relative_part = (text.split([' ', ',', '='])).any(|part| part.starts_with("./"))
+        || text.split(',').any(|part| part.ends_with("=."));
+    has_relative_part
+        || is_relative_path(value, launch, cwd)
         || (Path::new(value).is_relative() && cwd.join(value).is_file())
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Scope::{self, Global, Project, Session};
 use super::launch::{Launch, Target, package_name, split_option};
-use super::launchers::among;
+
 use crate::platform::System;
 
 /// What a server needs beyond its scope.
@@ -69,9 +69,6 @@ impl Known {
     }
 }
 
-/// A launcher's options that name the package which its command comes from.
-const PACKAGE_OPTIONS: &str = "--from --spec --package -p";
-
 /// Looks for a known server anywhere in the command. Of several, the narrowest scope wins.
 pub(super) fn recognise(launch: &Launch) -> Option<Known> {
     let target = match &launch.target {
@@ -86,24 +83,14 @@ pub(super) fn recognise(launch: &Launch) -> Option<Known> {
     let target_at = (launch.words.iter()).position(|w| Some(w) == launch.target_word.as_ref());
     let server_args = &launch.words[target_at.unwrap_or(0)..];
 
-    let mentioned = launch
-        .words
-        .windows(2)
-        .enumerate()
-        .filter_map(|(at, pair)| {
-            let (option, word) = split_option(&pair[1]);
-            let (option, word) = (option.to_str()?.strip_suffix('='), word.to_str()?);
-            let option = option.or(pair[0].to_str()).unwrap_or_default();
-            let known = Known {
-                is_certain: Some(at + 1) < target_at && among(PACKAGE_OPTIONS, option),
-                ..look_up(package_name(word)?, server_args)?
-            };
-            (!launch.directory.join(word).exists()).then_some(known)
-        });
+    let mentioned = launch.words.iter().skip(1).filter_map(|word| {
+        let word = split_option(word).1.to_str()?;
+        let known = look_up(package_name(word)?, server_args)?;
+        (!launch.directory.join(word).exists()).then_some(known)
+    });
     let started = target.and_then(|name| look_up(&name, server_args));
-    let found: Vec<_> = started.into_iter().chain(mentioned).collect();
-    let is_certain = found.iter().any(|known| known.is_certain);
-    let narrowest = found.into_iter().min_by_key(|known| known.scope)?;
+    let is_certain = started.is_some() && !has_flag(&launch.words, "--entrypoint");
+    let narrowest = (started.into_iter().chain(mentioned)).min_by_key(|known| known.scope)?;
     Some(Known {
         is_certain,
         ..narrowest
@@ -113,7 +100,8 @@ pub(super) fn recognise(launch: &Launch) -> Option<Known> {
 fn look_up(name: &str, args: &[OsString]) -> Option<Known> {
     // PyPI ignores case, and a module has underscores where its package has hyphens.
     let name = name.to_ascii_lowercase().replace('_', "-");
-    let mut candidates = SERVERS.iter().filter(|server| server.2.contains(&name));
+    let name = name.trim_end_matches(".exe");
+    let mut candidates = SERVERS.iter().filter(|server| server.2.contains(name));
     candidates.find_map(|&(scope, caveat, packages)| {
         let package = packages.split(' ').find(|package| *package == name)?;
         let scope = match caveat {

@@ -230,6 +230,8 @@ fn skip_flags<'a>(
                 .then_some(&**value)
                 .or(directory);
             args = after;
+        } else if let Some(after) = skip_cluster(launcher, &text, after) {
+            args = after;
         } else if subcommand.peek().is_some() {
             return None;
         } else {
@@ -247,6 +249,24 @@ fn skip_flags<'a>(
         }
     }
     (subcommand.next().is_none()).then_some((Rest::Operands(launcher.operand, args), directory))
+}
+
+/// What follows short flags in one word, such as `-qq`, `-ie NAME` or `-eNAME`, if all are known.
+fn skip_cluster<'a>(
+    launcher: &Launcher,
+    word: &str,
+    after: &'a [OsString],
+) -> Option<&'a [OsString]> {
+    for (at, letter) in word.char_indices().skip(1) {
+        let flag = format!("-{letter}");
+        if among(launcher.options, &flag) && !among(DIRECTORY_OPTIONS, &flag) {
+            return after.get(usize::from(at + 1 == word.len())..);
+        }
+        if !among(launcher.switches, &flag) {
+            return None;
+        }
+    }
+    (word.len() > 1).then_some(after)
 }
 
 fn without_assignments(command: &[OsString]) -> &[OsString] {

@@ -34,23 +34,26 @@ pub(super) const DIRECTORY_OPTIONS: &str = "--directory --prefix --cwd --dir --c
 
 const NPM: (&str, &str) = (
     "-y --yes --no --no-install -q --quiet -s --silent --offline --prefer-offline \
-     --prefer-online --ignore-scripts --bun",
+     --prefer-online --ignore-scripts --bun --no-fund --no-audit --no-update-notifier",
     "-p --package --registry --cache --userconfig --loglevel --node-options --prefix --cwd \
      --dir -C",
 );
 const UV: (&str, &str) = (
     "-q --quiet -v --verbose -n --no-cache --isolated --offline --refresh --native-tls -U \
      --upgrade --frozen --locked --no-sync --no-project --no-dev --active --script -s \
-     --no-progress --no-config --all-extras",
+     --no-progress --no-config --all-extras --system-certs --managed-python",
     "--from --spec --with -w --with-editable --with-requirements --python -p --index -i \
      --index-url --default-index --extra-index-url --env-file --directory --project --extra \
-     --group --package --prerelease --cache-dir --pip-args --refresh-package -C",
+     --group --package --prerelease --cache-dir --pip-args --refresh-package -C \
+     --exclude-newer --python-preference",
 );
 const DOCKER: (&str, &str) = (
-    "-i -t -it -ti --interactive --tty --rm --init --privileged --read-only -q --quiet -P",
+    "-i -t -it -ti --interactive --tty --rm --init --privileged --read-only -q --quiet -P \
+     --sig-proxy --no-healthcheck",
     "-e --env --env-file -v --volume --mount --name --network --net -p --publish -u --user -w \
      --workdir --entrypoint --platform --pull -l --label --add-host --cap-add --cap-drop \
-     --security-opt -m --memory --cpus --tmpfs --shm-size --context -H --host --hostname --dns",
+     --security-opt -m --memory --cpus --tmpfs --shm-size --context -H --host --hostname --dns \
+     --userns --log-driver --log-opt --pids-limit --ulimit --gpus --device --group-add",
 );
 const NODE: (&str, &str) = (
     "--no-warnings --no-deprecation --enable-source-maps --experimental-strip-types --inspect \

@@ -90,7 +90,9 @@ fn names_and_scopes_follow_the_package() {
         ("npx -y @modelcontextprotocol/server-filesystem /data", "server-filesystem", Project),
         ("npx --odd x chrome-devtools-mcp", "chrome-devtools-mcp", Session),
         ("uvx mcp-server-time==1.2", "mcp-server-time", Global),
-        ("uvx --from=mcp-server-fetch[x]>=1 fetcher", "fetcher", Global),
+        ("uvx --from=mcp-server-fetch[x]>=1 fetcher", "fetcher", Project),
+        ("uvx -qq --from mcp-server-time mcp-server-time.exe", "mcp-server-time.exe", Global),
+        ("docker run -ie T -eU --userns keep-id mcp/time", "time", Global),
         ("uvx --from git+https://h.test/oraios/serena serena start", "serena", Session),
         ("uvx --from git+https://h.test/oraios/serena serena start --project /p", "serena", Project),
         ("uv run --project /p serena start", "serena", Session),
@@ -186,6 +188,8 @@ fn a_global_server_that_depends_on_the_folder_stays_in_it() {
         "sh -c 'uvx mcp-server-time $CLAUDE_PROJECT_DIR'",
         r#"sh -c 'export T="$(cat token)"; exec github-mcp-server'"#,
         "env KEYS=./keys github-mcp-server",
+        "docker run --mount type=bind,src=.,dst=/c mcp/time",
+        "docker run --env=F=./x mcp/time",
         "own github-mcp-server",
     ] {
         assert_eq!(machine.plan(line).scope, Project, "{line}");
@@ -199,10 +203,12 @@ fn a_variable_with_a_relative_path_keeps_a_server_in_its_folder() {
     let mut machine = Machine::new();
     machine.write("shop/aws/keys", "");
     machine.write("shop/token", "");
+    machine.set("CLASSPATH", ".:/usr/lib");
     for (value, stays) in [
         ("./new", true),
         ("aws/keys", true),
         ("token", true),
+        ("--require ./pre.js", true),
         ("aws", false),
         ("/x", false),
     ] {
@@ -222,7 +228,9 @@ fn a_mention_of_a_known_server_can_only_narrow_the_scope() {
         ("npx -y agent -p mcp-server-time", None),
         ("docker run -i --name mcp-server-git my/stateful", None),
         ("own @playwright/mcp", Some(false)),
-        ("npx -p @upstash/context7-mcp other", Some(true)),
+        ("npx -p @upstash/context7-mcp other", None),
+        ("docker run --entrypoint other mcp/time", None),
+        ("npx -p @upstash/context7-mcp context7-mcp", Some(true)),
     ] {
         let command: Vec<_> = line.split(' ').map(Into::into).collect();
         assert_eq!(

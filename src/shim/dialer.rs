@@ -1,8 +1,7 @@
 //! What a session asks the daemon for, each time that it connects.
 
-use std::path::Path;
-
 use anyhow::Result;
+use mcpool_core::Launch;
 use mcpool_core::hub::Resume;
 use mcpool_driver::os_string;
 
@@ -13,14 +12,28 @@ use crate::dial::{self, IfAbsent};
 use crate::home::Home;
 
 pub(super) struct Dialer<'a> {
-    pub home: Home,
-    pub run: &'a Run,
-    pub hello: Hello,
+    home: Home,
+    run: &'a Run,
+    hello: Hello,
+    /// What [`missing`] gave when `hello` was made.
+    missing: usize,
 }
 
-impl Dialer<'_> {
+impl<'a> Dialer<'a> {
+    pub(super) fn new(home: Home, run: &'a Run, hello: Hello) -> Self {
+        let missing = missing(&hello.launch);
+        Self {
+            home,
+            run,
+            hello,
+            missing,
+        }
+    }
+
     pub(super) fn connect(&mut self, resume: Option<Resume>) -> Result<Connection> {
-        self.follow_program();
+        if resume.is_some() {
+            self.follow_program();
+        }
         let request = Request::Run(Box::new(Hello {
             resume,
             ..self.hello.clone()
@@ -28,16 +41,25 @@ impl Dialer<'_> {
         welcomed(dial::ask(&self.home, &request, IfAbsent::Start)?)
     }
 
-    /// Finds the program anew if it has gone, as an upgrade behind a symlink makes it. Says whether
-    /// it did.
-    pub(super) fn follow_program(&mut self) -> bool {
-        let program = self.hello.launch.command.as_ref().map(os_string);
-        program.is_some_and(|program| !Path::new(&program).exists()) && self.plan_again()
-    }
-
+    /// Finds the program anew if it or a folder on its `PATH` has gone, as after an upgrade behind a
+    /// symlink. Says whether it did.
     #[cold]
     #[inline(never)] // Its large frame must not stay under the shim.
-    fn plan_again(&mut self) -> bool {
-        wanted(self.run).map(|hello| self.hello = hello).is_ok()
+    pub(super) fn follow_program(&mut self) -> bool {
+        let has_lost_some = missing(&self.hello.launch) > self.missing;
+        let Some(Ok(hello)) = has_lost_some.then(|| wanted(self.run)) else {
+            return false;
+        };
+        (self.missing, self.hello) = (missing(&hello.launch), hello);
+        true
     }
+}
+
+/// How many of the program and the folders on its `PATH` do not exist.
+fn missing(launch: &Launch) -> usize {
+    let path = (launch.env.iter()).find(|(name, _)| name.0.eq_ignore_ascii_case(b"PATH"));
+    let path = path.map(|(_, value)| os_string(value));
+    let program = launch.command.iter().map(|it| os_string(it).into());
+    let files = program.chain(path.iter().flat_map(std::env::split_paths));
+    files.filter(|file| !file.exists()).count()
 }

@@ -42,8 +42,7 @@ pub fn run(run: Run) -> Result<()> {
                 home.config_file().display()
             );
         }
-        let run = &run;
-        let mut dialer = Dialer { home, run, hello };
+        let mut dialer = Dialer::new(home, &run, hello);
         Ok((dialer.connect(None)?, dialer))
     });
     match connected {

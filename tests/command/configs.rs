@@ -468,4 +468,6 @@ fn a_clients_other_settings_are_not_taken_for_servers() {
     ] {
         assert_eq!(listed(&world, path, settings), json!([]), "{path}");
     }
+    let bare = json!({"tools": {"command": "x"}});
+    assert_eq!(names(&listed(&world, ".mcp.json", bare)), ["tools"]);
 }

@@ -296,14 +296,23 @@ fn a_session_follows_an_upgrade_behind_a_symlink() {
     symlink(world.dir("v1"), &link).unwrap();
     let program = link.join("own-server");
     let launch = world.launch().server(&[program.to_str().unwrap()]);
-    let (mut shared, mut private) = (launch.open(), launch.scope("session").open());
-    let (old, own) = (shared.server(), private.server());
+    let (mut caller, mut idle) = (launch.open(), launch.open());
+    let old = caller.server();
 
     fs::remove_file(&link).unwrap();
     symlink(world.dir("v2"), &link).unwrap();
     fs::remove_dir_all(world.dir("v1")).unwrap();
     // The pause is the input here: a busy session does not look.
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    assert_ne!(shared.server(), old);
-    assert_eq!(private.server(), own);
+    let pause = || std::thread::sleep(std::time::Duration::from_secs(1));
+    pause();
+    let new = idle.server();
+    assert_ne!(new, old);
+    assert_eq!(caller.server(), old);
+
+    let id = caller.begin("exit", json!({}));
+    caller.pool_error(id);
+    let id = caller.begin("echo", json!({}));
+    assert_contains(&caller.pool_error(id), "not found");
+    pause();
+    assert_eq!(caller.server(), new);
 }

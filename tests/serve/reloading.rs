@@ -111,4 +111,11 @@ fn a_restart_reads_the_file_of_variables_again() {
     assert_eq!(restart("a").status, 200);
     assert_eq!(host.session("a").whoami()["env"]["TOKEN"], "new");
     restart("b").expect_refusal(503, "line 1");
+
+    let session = host.session("a");
+    fs::write(host.path("vars"), "TOKEN=newer").unwrap();
+    assert_eq!(restart("absent").json()["skipped"], true);
+    fs::write(host.path("vars"), "stray").unwrap();
+    restart("a").expect_refusal(503, "NAME=value");
+    assert_eq!(session.whoami()["env"]["TOKEN"], "new");
 }

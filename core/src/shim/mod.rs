@@ -49,6 +49,8 @@ pub enum Command {
 pub struct Shim {
     is_disconnected: bool,
     has_input_ended: bool,
+    /// It has made a call since it was last told that it has no server.
+    has_called: bool,
     last_number: u64,
     /// By id and order of arrival, since a client may use one id twice.
     open: BTreeMap<(RawId, u64), Open>,
@@ -93,6 +95,7 @@ impl Shim {
                 if answers.is_empty() {
                     self.note_end_of_listen(&line);
                 }
+                self.has_called &= !says_unavailable(&line);
                 for id in answers {
                     self.close(id);
                 }
@@ -121,12 +124,10 @@ impl Shim {
         self.has_input_ended && self.open.values().all(|open| open.is_listen)
     }
 
-    /// Whether the session would lose nothing by connecting anew: no request is open, and no private
-    /// server holds its state.
+    /// Whether the session would lose nothing by connecting anew: no request is open, and it has
+    /// called no process that may still run.
     pub fn can_move(&self) -> bool {
-        self.open.is_empty()
-            && self.asks.is_empty()
-            && self.resume.as_ref().is_none_or(|resume| !resume.has_state)
+        self.open.is_empty() && self.asks.is_empty() && !self.has_called
     }
 
     fn take_one(&mut self, message: Message, out: &mut Vec<Command>) {
@@ -162,6 +163,7 @@ impl Shim {
             let is_call = member
                 .as_ref()
                 .is_ok_and(|request| is_call(&request.method()));
+            self.has_called |= is_call;
             self.open.insert(
                 (id, next(&mut self.last_number)),
                 Open {
@@ -212,7 +214,7 @@ impl Shim {
     }
 
     fn disconnect(&mut self, error: &CallError, out: &mut Vec<Command>) {
-        self.is_disconnected = true;
+        (self.is_disconnected, self.has_called) = (true, false);
         let mut batches = BTreeMap::<_, Vec<_>>::new();
         for ((id, _), open) in take(&mut self.open) {
             // An interrupted call tells the client that its server's state is gone.
@@ -237,6 +239,13 @@ impl Shim {
             );
         }
     }
+}
+
+/// Whether it is the pool's error for a server that could not be started.
+fn says_unavailable(line: &[u8]) -> bool {
+    // It follows the id, and a result must not be searched.
+    let head = &line[..line.len().min(96)];
+    memchr::memmem::find(head, br#","error":{"code":-31002,"#).is_some()
 }
 
 fn tell(delivery: Delivery, out: &mut Vec<Command>) {

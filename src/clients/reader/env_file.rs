@@ -6,7 +6,8 @@ pub(super) fn parse(text: &str) -> Result<Vec<(String, String)>, usize> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let (mut pairs, mut rest) = (Vec::new(), text.trim_start());
     while !rest.is_empty() {
-        if !rest.starts_with('#') {
+        let is_bare_export = rest.starts_with("export ") && !first_line(rest).contains('=');
+        if !rest.starts_with('#') && !is_bare_export {
             let line_number = || text[..text.len() - rest.len()].split('\n').count();
             let (pair, after) = assignment(rest).ok_or_else(line_number)?;
             pairs.push(pair);
@@ -19,10 +20,11 @@ pub(super) fn parse(text: &str) -> Result<Vec<(String, String)>, usize> {
 
 /// The pair that `text` begins with, and what follows its value.
 fn assignment(text: &str) -> Option<((String, String), &str)> {
-    let (name, rest) = text
+    let (name, rest) = text.split_once('=')?;
+    let name = (name
         .strip_prefix("export ")
-        .unwrap_or(text)
-        .split_once('=')?;
+        .or(name.strip_prefix("export\t")))
+    .unwrap_or(name);
     let name = name.trim_matches([' ', '\t']);
     if name.is_empty() || name.contains(char::is_whitespace) {
         return None;
@@ -53,7 +55,7 @@ fn quoted(text: &str) -> Option<(String, &str)> {
         .find(|at| ends_line(at) || !text[..*at].ends_with('\\'))
         .filter(ends_line)?;
     let value = match quote {
-        '"' => text[..end].replace("\\n", "\n"),
+        '"' => text[..end].replace("\\n", "\n").replace("\\\"", "\""),
         _ => text[..end].into(),
     };
     Some((value, &text[end..]))
@@ -77,11 +79,13 @@ mod tests {
             (r"C:\new\dir", r"C:\new\dir"),
             (r"'C:\new\'", r"C:\new\"),
             ("it's", "it's"),
+            (r#""{\"a\":1}""#, r#"{"a":1}"#),
             ("'a' and 'b'", "'a' and 'b'"),
             ("\"one\\ntwo\r\nthree\"", "one\ntwo\nthree"),
             ("", ""),
         ] {
-            let text = format!("\u{feff}# remark\r\n\r\nexport K ={written}\r\nL='last'");
+            let text =
+                format!("\u{feff}# remark\r\n\r\nexport J\r\nexport K ={written}\r\nL='last'");
             let expected =
                 [("K", value), ("L", "last")].map(|(name, value)| (name.into(), value.into()));
             assert_eq!(parse(&text), Ok(expected.into()), "{written}");

@@ -15,7 +15,7 @@ const OTHER_TABLES: &[&[&str]] = &[
 ];
 
 /// Settings of the clients that have a `command` or a `url`, and are no servers.
-const LOOKALIKES: &[&str] = &["enterprise", "fileSuggestion", "statusLine", "tools"];
+const LOOKALIKES: &[&str] = &["enterprise", "tools"];
 
 pub(super) const URL_FIELDS: &[&str] = &["httpUrl", "url", "serverUrl", "tcp"];
 
@@ -63,7 +63,12 @@ pub fn outline<'a>(root: &'a Node, dialect: &Dialect) -> Result<Vec<Written<'a>>
             found.extend(table.entries(|member| is_server(&member.node)));
         }
         let mut sections = root.members().iter().filter(|m| !is_remark(m));
-        let is_entry = |m: &Member| is_server(&m.node) && !LOOKALIKES.contains(&&*m.name);
+        let is_entry = |m: &Member| {
+            is_server(&m.node)
+                // Claude Code's status line and hooks.
+                && m.node.get("type").and_then(Node::scalar) != Some("command")
+                && !(dialect.holds_settings && LOOKALIKES.contains(&&*m.name))
+        };
         if found.is_empty() && (!dialect.holds_settings || sections.all(is_entry)) {
             found.extend(Table::root(root).entries(is_entry));
         }

@@ -1,5 +1,7 @@
 //! Keeps a server's credentials out of what is shown of its output.
 
+mod words;
+
 use alloc::borrow::Cow;
 use alloc::format;
 use alloc::string::String;
@@ -34,17 +36,6 @@ const HARMLESS_VARIABLES: &[&str] = &[
     "VIRTUAL_ENV",
 ];
 
-/// Words that mark the value of a command-line option as a secret.
-const SECRET_OPTIONS: &[&str] = &[
-    "auth",
-    "credential",
-    "header",
-    "key",
-    "pass",
-    "secret",
-    "token",
-];
-
 /// The values to hide in a server's output, longest first, each with what is shown in its place.
 #[derive(Default, Hash)]
 pub struct Secrets(Vec<(String, String)>);
@@ -59,23 +50,23 @@ impl Secrets {
                 secrets.add(&value.lossy(), &name);
             }
         }
-        let (mut follows_secret_option, mut is_operand) = (false, true);
-        for argument in launch.args.iter().map(OsBytes::lossy) {
-            let (option, value) = argument.split_once('=').unwrap_or((&argument, ""));
-            let lowercase = option.to_ascii_lowercase();
-            let is_secret = SECRET_OPTIONS.iter().any(|word| lowercase.contains(word));
+        let arguments: Vec<_> = launch.args.iter().map(OsBytes::lossy).collect();
+        let mut follows_secret_option = false;
+        for argument in &arguments {
+            let (option, value) = argument.split_once('=').unwrap_or((argument, ""));
+            let is_secret = words::names_a_secret(option) && !option.contains(' ');
             if follows_secret_option {
-                secrets.add(&argument, "argument");
+                secrets.add(argument, "argument");
             } else if is_secret {
                 secrets.add(value, "argument");
             }
             follows_secret_option = is_secret && option.starts_with('-') && value.is_empty();
-            secrets.add_url_parts(&argument, "argument");
-            // The program's own operand comes first, or after `-y`.
-            if !(is_operand && is_plain_word(&argument)) {
-                secrets.add_words(&argument);
+            for word in argument.split([' ', '"', '\'']) {
+                secrets.add_url_parts(word, "argument");
             }
-            is_operand &= matches!(&*argument, "-y" | "--yes");
+        }
+        for word in words::suspects(arguments.iter().map(|it| &**it)) {
+            secrets.add_whole(word, "argument");
         }
         for url in [&launch.url, &launch.http_url, &launch.tcp]
             .into_iter()
@@ -115,24 +106,6 @@ impl Secrets {
         }
     }
 
-    /// An argument may be a shell line, JSON or a connection string, with a secret in any word.
-    fn add_words(&mut self, argument: &str) {
-        let is_separator = |c: char| c.is_whitespace() || "\"'=;,&{}[]()".contains(c);
-        for word in argument.split(is_separator) {
-            let rest = &argument[word.as_ptr().addr() - argument.as_ptr().addr() + word.len()..];
-            let is_key = word.ends_with(':')
-                || rest.starts_with("\":")
-                || rest.strip_prefix('=').is_some_and(|value| {
-                    !value.starts_with(|c| c == '=' || char::is_whitespace(c)) && !value.is_empty()
-                });
-            if word.contains("://") {
-                self.add_url_parts(word, "argument");
-            } else if !is_key && !is_harmless(word) {
-                self.add_whole(word, "argument");
-            }
-        }
-    }
-
     fn add_url_parts(&mut self, text: &str, label: &str) {
         let Some((_, rest)) = text.split_once("://") else {
             return;
@@ -151,12 +124,12 @@ impl Secrets {
             .unwrap_or(rest)
             .split('/')
             .skip(1);
-        for segment in path.filter(|segment| !is_plain_word(segment)) {
+        for segment in path.filter(|segment| !segment.split('.').all(words::is_readable)) {
             self.add_whole(segment, label);
         }
         if let Some((_, query)) = rest.split_once('?') {
-            for (_, value) in query.split('&').filter_map(|pair| pair.split_once('=')) {
-                self.add_whole(value, label);
+            for pair in query.split('&') {
+                self.add_whole(pair.split_once('=').map_or(pair, |(_, value)| value), label);
             }
         }
     }
@@ -189,27 +162,6 @@ impl Secrets {
     }
 }
 
-fn is_plain_word(word: &str) -> bool {
-    word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
-}
-
-/// Whether a word is an option, a variable's name, a path or a package, which errors need.
-fn is_harmless(word: &str) -> bool {
-    let only = |marks: &str, letters: fn(&char) -> bool| {
-        (word.chars()).all(|c| letters(&c) || c.is_ascii_digit() || marks.contains(c))
-    };
-    let has_extension =
-        (word.rsplit_once('.')).is_some_and(|(_, end)| end.len() <= 4 && is_plain_word(end));
-    let is_package = word.contains("mcp") || word.contains('/') || has_extension;
-    word.strip_prefix("--").is_some_and(is_plain_word)
-        || ["/", "./", "../", "~/"]
-            .iter()
-            .any(|start| word.starts_with(start))
-        || matches!(word.get(1..3), Some(":\\" | ":/"))
-        || (word.contains('_') && only("_$", char::is_ascii_uppercase))
-        || (is_package && only("-_./@:", char::is_ascii_lowercase))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -237,30 +189,43 @@ mod tests {
 
     #[test]
     fn hides_a_secret_in_any_word_of_any_argument() {
-        let kept =
-            "weather @acme/db-tools@1.2 server.js /home/me/data --api-key API_KEY Password apiKey";
-        for argument in [
-            "Zq7hunter",
-            "exec srv --api-key Zq7hunter",
-            "API_KEY=Zq7hunter exec srv",
-            "--pat=Zq7hunter",
-            r#"{"apiKey":"Zq7hunter"}"#,
-            "Server=db;User Id=sa;Password=Zq7hunter;",
-            "Zq7hunter==",
-            "https://example.test/s/Zq7hunter/mcp",
+        for (arguments, secret) in [
+            (&["Zq7hunter"][..], "Zq7hunter"),
+            (&["-p", "letmein"], "letmein"),
+            (&["--user", "admin:hunter22"], "hunter22"),
+            (&["--header", "X-Api-Key:letmein"], "letmein"),
+            (&["--db", "sa/secretpw3@db:1521/orcl"], "secretpw3"),
+            (&["-c", "exec srv --api-key mcp_live_key"], "mcp_live_key"),
+            (&["-c", "/opt/srv --pat letmein"], "letmein"),
+            (&["-c", "API_KEY=SK_LIVE_ABC exec srv"], "SK_LIVE_ABC"),
+            (&[r#"{"apiKey": "letmein"}"#], "letmein"),
+            (&["Server=db;User Id=sa;Password=letmein;"], "letmein"),
+            (&["c2VjcmV0U0VD=="], "c2VjcmV0U0VD"),
+            (&["https://example.test/s/Zq7hunter/mcp"], "Zq7hunter"),
+            (&["https://example.test/mcp?letmein"], "letmein"),
         ] {
-            let arguments = ["-y"]
-                .into_iter()
-                .chain(kept.split(' ').take(4))
-                .chain(["-p", argument]);
-            let secrets = Secrets::of(&ServerConfig::stdio("npx", arguments).split().0, &[]);
-            assert_eq!(
-                secrets.redact("bad: Zq7hunter"),
-                "bad: ${argument}",
-                "{argument}"
-            );
-            assert_eq!(secrets.redact(kept), kept, "{argument}");
+            let config = ServerConfig::stdio("x", arguments.iter().copied());
+            let secrets = Secrets::of(&config.split().0, &[]);
+            assert_eq!(secrets.redact(secret), "${argument}", "{arguments:?}");
         }
+    }
+
+    #[test]
+    fn keeps_what_an_error_needs() {
+        let arguments = [
+            "@upstash/context7-mcp@1.2",
+            "@modelcontextprotocol/server-filesystem",
+            "--browserUrl",
+            "chrome",
+            "weather_server",
+            "build/Index.js",
+            "/Users/me/Application Support/s3.js",
+            r"C:\Program Files\nodejs\node.exe",
+            "docker run -e GITHUB_PERSONAL_ACCESS_TOKEN ghcr.io/github/github-mcp-server:v1",
+            "python3 -m serena --host localhost",
+        ];
+        let secrets = Secrets::of(&ServerConfig::stdio("x", arguments).split().0, &[]);
+        assert_eq!(secrets.redact(&arguments.join(" ")), arguments.join(" "));
     }
 
     #[test]
