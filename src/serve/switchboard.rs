@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use foldhash::HashMap;
 use mcpool_core::front::{self, Command, Event, Front, GuestId, Order, Response, StreamId};
-use mcpool_core::hub::{self, Open, Role};
+use mcpool_core::hub::{self, Open, Resume, Role};
 use mcpool_core::message::Delivery;
 use mcpool_core::{AcquireError, ClientId, Name, SessionId, Time};
 use mcpool_driver::engine::{Engine, Port, State};
@@ -92,6 +92,10 @@ impl Port for GuestPort {
         if !desk.orders.is_empty() {
             desk.wake_clerk();
         }
+    }
+
+    fn remember(&mut self, resume: Resume) {
+        lock(&self.0).step(Event::Remember(self.1, resume));
     }
 
     fn end(self: Box<Self>, _: AcquireError) {
@@ -227,8 +231,12 @@ impl Switchboard {
         let mut desk = lock(&self.desk);
         loop {
             let (guest, order) = desk.orders.pop_front()?;
+            let resume = match &order {
+                Order::Reopen(_, resume) => Some(resume.clone()),
+                _ => None,
+            };
             return Some(match (order, desk.guests.get(&guest).copied()) {
-                (Order::Open(name), _) => {
+                (Order::Open(name) | Order::Reopen(name, _), _) => {
                     let Ok(recipe) = self.catalog().find(&name).cloned() else {
                         desk.step(Event::Ended(guest));
                         continue;
@@ -244,7 +252,7 @@ impl Switchboard {
                         sharing: recipe.sharing,
                         filter: recipe.filter,
                         start_timeout: recipe.start_timeout.or(Some(self.start_timeout)),
-                        role: Role::Relayed(None),
+                        role: Role::Relayed(resume),
                     }])
                 }
                 (_, None) => continue,

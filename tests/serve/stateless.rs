@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Trial> {
         a_disconnect_cancels_its_call_alone,
         each_subscription_has_its_own_stream,
         a_private_server_needs_a_holder,
+        a_holder_hears_once_that_its_private_server_is_gone,
         a_server_without_the_era_makes_clients_fall_back,
     ]
 }
@@ -91,4 +92,17 @@ fn a_server_without_the_era_makes_clients_fall_back() {
     assert_eq!(response.json()["error"]["code"], -32601);
     assert_eq!(response.status, 404);
     host.session("a").whoami();
+}
+
+fn a_holder_hears_once_that_its_private_server_is_gone() {
+    let (host, post) = post_to(json!({"args": ["--eras=both"], "scope": "session"}));
+    let post = post.with("mcpool-client", "ann");
+    let whoami = || begin(&post, call("whoami", json!({}))).response();
+    let pid = whoami().answer()["pid"].take();
+    // A reload closes a holder as its expiry does.
+    let changed = json!({"args": ["--eras=both"], "scope": "session", "env": {"A": "1"}});
+    host.configure(json!({"a": host.server(changed)}));
+    host.await_log("reloaded the config", 1);
+    assert_eq!(whoami().json()["error"]["code"], -31003);
+    assert_ne!(whoami().answer()["pid"], pid);
 }

@@ -6,6 +6,7 @@ use core::mem::replace;
 
 use super::{Accept, Address, Command, GuestId, Order, Refusal, Response, StreamId};
 use crate::Time;
+use crate::hub::Resume;
 use crate::message::{Delivery, RawId};
 
 #[derive(Clone, Hash)]
@@ -16,6 +17,10 @@ pub(super) struct Guest {
     pub(super) is_established: bool,
     pub(super) last_seen: Time,
     pub(super) review: Option<Time>,
+    /// Set while a private server holds a holder's state.
+    pub(super) resume: Option<Resume>,
+    /// Until then a call that was given up may still be sending notices.
+    pub(super) in_doubt_until: Option<Time>,
     pub(super) streams: BTreeMap<StreamId, Stream>,
     /// The response to its GET.
     pub(super) standing: Option<StreamId>,
@@ -99,6 +104,8 @@ impl Guest {
             address,
             last_seen: now,
             review: None,
+            resume: None,
+            in_doubt_until: None,
             streams: BTreeMap::new(),
             standing: None,
             requests: BTreeMap::new(),
@@ -211,12 +218,12 @@ impl Guest {
     }
 
     /// A disconnect cancels in the stateless era. In the other the call goes on, unheard.
-    pub(super) fn lose_stream(&mut self, id: StreamId, out: &mut Vec<Command>) {
+    pub(super) fn lose_stream(&mut self, id: StreamId, now: Time, out: &mut Vec<Command>) {
         self.note_read(id, usize::MAX, out);
         self.standing.take_if(|standing| *standing == id);
         let was_waiting = self.streams.remove(&id).is_some_and(|it| it.owed > 0);
         if was_waiting && self.is_stateless() {
-            self.cancel_requests_of(id, out);
+            self.cancel_requests_of(id, now, out);
         }
     }
 

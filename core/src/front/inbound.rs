@@ -9,9 +9,11 @@ use alloc::vec::Vec;
 
 use super::guest::{Guest, Request, Token};
 use super::{Command, Order, Response, StreamId};
+use crate::Time;
 use crate::ids::next;
 use crate::message::meta::LOG_LEVEL;
 use crate::message::{Frame, Incoming, Kind, Message, RawId, json};
+use crate::router::ABANDONED_FOR;
 
 impl Guest {
     pub(super) fn take_post(&mut self, stream: StreamId, body: Incoming, out: &mut Vec<Command>) {
@@ -96,10 +98,17 @@ impl Guest {
         renamed.unwrap_or(message)
     }
 
-    pub(super) fn cancel_requests_of(&mut self, stream: StreamId, out: &mut Vec<Command>) {
+    pub(super) fn cancel_requests_of(
+        &mut self,
+        stream: StreamId,
+        now: Time,
+        out: &mut Vec<Command>,
+    ) {
         let theirs = (self.requests.iter()).filter(|(_, request)| request.stream == stream);
         for id in theirs.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.retire(&id);
+            if self.retire(&id).is_some_and(|request| !request.listens) {
+                self.in_doubt_until = Some(now + ABANDONED_FOR);
+            }
             let cancel = Frame::cancel(&id, "the client disconnected").render();
             out.push(Command::Hub(self.id, Order::Send(Incoming::parse(cancel))));
         }

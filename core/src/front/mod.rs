@@ -19,6 +19,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use self::guest::{Guest, Stream};
+use crate::hub::Resume;
 use crate::ids::next;
 use crate::message::mirror::Parameters;
 use crate::message::{Answer, Delivery, Incoming};
@@ -42,6 +43,8 @@ pub struct Front {
     guests: Table<GuestId, Guest>,
     /// The guests that can be reached. One that is closing is not here.
     addresses: BTreeMap<Address, GuestId>,
+    /// Holders that were closed while a private server held their state.
+    departed: BTreeMap<Address, Resume>,
     streams: Table<StreamId, GuestId>,
     /// When to look at each guest again. Activity does not move it, so a call touches no timer.
     reviews: Deadlines<GuestId>,
@@ -72,6 +75,7 @@ impl Front {
             last_guest: 0,
             guests: Table::default(),
             addresses: BTreeMap::new(),
+            departed: BTreeMap::new(),
             streams: Table::default(),
             reviews: Deadlines::new(),
             heartbeat: None,
@@ -108,6 +112,11 @@ impl Front {
             }
             Event::Closed(stream) => self.detach(stream, out),
             Event::FromHub(id, delivery) => self.deliver(id, delivery, out),
+            Event::Remember(id, resume) => {
+                if let Some(guest) = self.guests.get_mut(&id).filter(|it| it.is_stateless()) {
+                    guest.resume = resume.has_state.then_some(resume);
+                }
+            }
             Event::Ended(id) => self.remove(id, out),
             Event::Retire(server) => {
                 self.parameters.remove(&server);
@@ -176,6 +185,7 @@ impl Front {
                 Answer::Failed(_) => "",
             });
         }
+        guest.in_doubt_until.take_if(|until| *until <= self.now);
         guest.deliver(delivery, out);
     }
 
@@ -195,7 +205,12 @@ impl Front {
             return Err(Refusal::new(503, why));
         }
         let id = GuestId(next(&mut self.last_guest));
-        out.push(Command::Hub(id, Order::Open(address.server().clone())));
+        let server = address.server().clone();
+        let order = match self.departed.remove(&address) {
+            Some(resume) => Order::Reopen(server, resume),
+            None => Order::Open(server),
+        };
+        out.push(Command::Hub(id, order));
         self.addresses.insert(address.clone(), id);
         self.guests.insert(id, Guest::new(id, address, self.now));
         Ok(id)
@@ -215,7 +230,7 @@ impl Front {
         };
         let now = self.now;
         let guest = self.guest(id);
-        guest.lose_stream(stream, out);
+        guest.lose_stream(stream, now, out);
         guest.last_seen = now;
         if guest.review.is_none() && guest.streams.is_empty() {
             self.review(id, out);
@@ -238,8 +253,17 @@ impl Front {
     }
 
     fn close(&mut self, id: GuestId, out: &mut Vec<Command>) {
-        if self.unlist(id) {
-            out.push(Command::Hub(id, Order::Close));
+        if !self.unlist(id) {
+            return;
+        }
+        out.push(Command::Hub(id, Order::Close));
+        // A session's id gets 404 from now on, but a holder's name would work as if nothing had happened.
+        if let Some(resume) = self.guest(id).resume.take() {
+            if self.departed.len() >= self.options.max_guests {
+                self.departed.pop_first();
+            }
+            self.departed
+                .insert(self.guests[&id].address.clone(), resume);
         }
     }
 

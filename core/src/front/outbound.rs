@@ -123,7 +123,9 @@ impl Guest {
                     "notifications/progress" => false,
                     _ => true,
                 };
-                let sole = calls.next().filter(|_| calls.next().is_none());
+                let sole = calls
+                    .next()
+                    .filter(|_| calls.next().is_none() && self.in_doubt_until.is_none());
                 sole.filter(is_welcome)
                     .map(|request| (request.stream, frame))
             }

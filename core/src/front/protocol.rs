@@ -7,6 +7,7 @@ use core::time::Duration;
 
 use super::Refusal;
 use crate::Name;
+use crate::hub::Resume;
 use crate::message::{Delivery, Incoming};
 
 /// One HTTP request and its response. The driver chooses it, and never reuses it.
@@ -88,6 +89,8 @@ pub enum Event {
     Closed(StreamId),
     /// The hub has a line for a guest.
     FromHub(GuestId, Delivery),
+    /// What the hub says a guest would need in order to resume.
+    Remember(GuestId, Resume),
     /// The hub has ended a guest, after answering its requests.
     Ended(GuestId),
     /// A server's config has changed or gone, so its guests must begin again.
@@ -127,6 +130,8 @@ pub enum Response {
 pub enum Order {
     /// Open a relayed client for this server, in a session of its own.
     Open(Name),
+    /// The same for a holder that is back, and must hear that its state is gone.
+    Reopen(Name, Resume),
     /// It sends this.
     Send(Incoming),
     /// This many bytes wait for it.

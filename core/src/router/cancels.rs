@@ -8,7 +8,7 @@ use crate::message::{Answer, Frame, Message};
 use crate::{CallError, ClientId, Time};
 
 /// Some servers never answer a cancelled call, so it counts as open for only this long.
-const ABANDONED_FOR: Duration = Duration::from_secs(300);
+pub(crate) const ABANDONED_FOR: Duration = Duration::from_secs(300);
 
 impl Router {
     /// A cancel reaches only its sender's own requests.

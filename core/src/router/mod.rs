@@ -53,6 +53,7 @@ use crate::{ClientId, Era, Key, Phase, Time};
 
 pub(crate) use cache::DISCOVER;
 pub(crate) use calls::is_call;
+pub(crate) use cancels::ABANDONED_FOR;
 pub(crate) use company::Company;
 pub use interests::Interests;
 pub use listens::LISTEN;

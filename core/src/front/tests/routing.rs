@@ -202,6 +202,19 @@ fn a_holders_log_goes_only_to_a_sole_call_that_asked_for_logs() {
 }
 
 #[test]
+fn the_log_of_a_call_that_was_given_up_reaches_no_later_caller() {
+    let mut rig = Rig::holder();
+    let call =
+        "{'id':3,'method':'m','params':{'_meta':{'io.modelcontextprotocol/logLevel':'info'}}}";
+    rig.post(1, call);
+    rig.close(1);
+    rig.post(2, call);
+    assert!(rig.notice("message", "{}").is_empty());
+    rig.wait(crate::router::ABANDONED_FOR);
+    assert_eq!(rig.notice("message", "{}").len(), 1);
+}
+
+#[test]
 fn only_the_stateless_era_turns_errors_into_statuses() {
     for (code, status) in [
         (-32601, 404),
