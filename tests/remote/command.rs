@@ -78,7 +78,7 @@ fn each_session_has_its_own_proxy() {
     assert_eq!(proxy.wait_for(1, |_| true).target, url);
     assert_eq!((calls(&proxy), calls(&server)), (1, 0));
     let _second = world.run(&url, &[], &[]).working();
-    let _third = (world.run(&url, &[], &[proxied[1], ("no_proxy", "127.0.0.1")])).working();
+    let _third = (world.run(&url, &[], &[proxied[1], ("no_proxy", "::1, 127.0.0.1:80")])).working();
     assert_eq!((calls(&proxy), calls(&server)), (1, 2));
 }
 
@@ -100,6 +100,23 @@ fn a_refused_probe_lets_the_client_fall_back() {
         assert_eq!(session.receive()["error"]["code"], -32601, "for {status}");
         session.working();
     }
+}
+
+#[test]
+fn one_sessions_bad_key_says_nothing_about_the_servers_era() {
+    let mock = Mock::start(|exchange| match exchange.request.header("x-key") {
+        "good" => serve_stateless(&exchange),
+        _ => exchange.respond(403, &[], ""),
+    });
+    let world = World::new();
+    let discover = |header| {
+        let session = world.run(&mock.url(), &["--header", header], &[]);
+        session.ask("server/discover", stateless(json!({})));
+        (session.receive(), session)
+    };
+    let (refusal, _keeps_the_daemon) = discover("X-Key: bad");
+    assert_eq!(refusal["error"]["code"], -32601);
+    expect_result(&discover("X-Key: good").0);
 }
 
 #[test]

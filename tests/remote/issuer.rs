@@ -20,6 +20,8 @@ pub struct Tokens {
     pub is_revoked: bool,
     /// In seconds.
     pub life: Option<u32>,
+    /// It fails every refresh, as in an outage.
+    pub is_down: bool,
 }
 
 pub struct Issuer {
@@ -64,7 +66,9 @@ fn handle(exchange: &Exchange, tokens: &Mutex<Tokens>) {
             let good = format!("access-{}", tokens.current);
             let has_good = request.header("authorization") == format!("Bearer {good}")
                 || fields(query).get("key") == Some(&good);
-            match has_good && !tokens.is_expired && !tokens.is_revoked {
+            let is_welcome = has_good && !tokens.is_expired && !tokens.is_revoked;
+            drop(tokens);
+            match is_welcome {
                 true => exchange.serve(),
                 false => exchange.respond(401, &[("WWW-Authenticate", "Bearer")], ""),
             }
@@ -92,6 +96,9 @@ fn handle(exchange: &Exchange, tokens: &Mutex<Tokens>) {
         }
         "/token" | "/own/token" => {
             let mut tokens = tokens.lock().unwrap();
+            if tokens.is_down {
+                return exchange.respond(503, &[], "");
+            }
             let spent = fields(&request.body).remove("refresh_token");
             let good = format!("refresh-{}", tokens.current);
             tokens.is_revoked = spent.is_some_and(|spent| tokens.is_revoked || spent != good);
@@ -99,11 +106,11 @@ fn handle(exchange: &Exchange, tokens: &Mutex<Tokens>) {
                 return exchange.json(400, &json!({"error": "invalid_grant"}));
             }
             (tokens.current, tokens.is_expired) = (tokens.current + 1, false);
-            let issued = json!({
-                "token_type": "Bearer",
+            // With the liberties that real issuers take.
+            let issued = json!({ "scope": [],
                 "access_token": format!("access-{}", tokens.current),
                 "refresh_token": format!("refresh-{}", tokens.current),
-                "expires_in": tokens.life.take(),
+                "expires_in": tokens.life.take().map(|life| life.to_string()),
             });
             exchange.json(200, &issued);
         }

@@ -4,8 +4,6 @@ use std::sync::Mutex;
 
 use mcpool_smol::{Builder, CallError, Lease, ServerConfig, Transport};
 use smol::future::zip;
-use tungstenite::protocol::Role;
-use tungstenite::{Message, WebSocket};
 
 use crate::mock::{Exchange, Mock, reply};
 
@@ -120,6 +118,15 @@ async fn a_failed_post_fails_its_call_alone(builder: Builder) {
         "busy" => exchange.respond(503, &[], "header-secret"),
         "page" => exchange.respond(200, &[("Content-Type", "text/html")], "<p>header-secret"),
         "drop" => {}
+        "stray" => {
+            let error =
+                serde_json::json!({"code": -32602, "message": "no browser has this session ID"});
+            let id = &exchange.request.json["id"];
+            exchange.json(
+                400,
+                &serde_json::json!({"jsonrpc": "2.0", "id": id, "error": error}),
+            );
+        }
         "cut" => exchange.begin_stream(),
         "large body" => exchange.respond(200, &[], &oversized(&exchange.request.json["id"])),
         "large event" => {
@@ -134,6 +141,7 @@ async fn a_failed_post_fails_its_call_alone(builder: Builder) {
     let failures = async {
         for (tool, expected) in [
             ("busy", "HTTP 503"),
+            ("stray", "no browser"),
             ("page", "no JSON-RPC reply"),
             ("drop", "may or may not have taken effect"),
             ("cut", "may or may not have taken effect"),
@@ -225,21 +233,13 @@ async fn sse_carries_calls(builder: Builder) {
 
 async fn a_websocket_is_shared_and_survives_a_message_over_the_limit(builder: Builder) {
     let mock = Mock::start(|exchange| {
-        let key = exchange.request.header("sec-websocket-key");
-        let proof = tungstenite::handshake::derive_accept_key(key.as_bytes());
-        exchange.write(&format!(
-            "HTTP/1.1 101 -\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
-             Sec-WebSocket-Accept: {proof}\r\n\r\n"
-        ));
-        let mut socket = WebSocket::from_raw_socket(exchange.socket, Role::Server, None);
-        while let Ok(Message::Text(text)) = socket.read() {
-            let message: serde_json::Value = serde_json::from_str(&text).unwrap();
-            let reply = match message["params"]["name"].as_str() {
+        exchange.serve_websocket(|text| {
+            let message: serde_json::Value = serde_json::from_str(text).unwrap();
+            match message["params"]["name"].as_str() {
                 Some("large") => Some(oversized(&message["id"])),
-                _ => reply(&text),
-            };
-            reply.map(|reply| socket.send(reply.into()));
-        }
+                _ => reply(text),
+            }
+        });
     });
     let pool = builder.build();
     let config = config(Transport::Websocket, mock.url().replace("http", "ws"));

@@ -7,6 +7,8 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tungstenite::protocol::Role;
+use tungstenite::{Message, WebSocket};
 
 /// Reached only when a test is about to fail.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -99,10 +101,25 @@ impl Exchange {
         let _ = (&self.socket).read(&mut [0]);
     }
 
+    /// Accepts a WebSocket, and sends what `answer` makes of each message.
+    pub fn serve_websocket(&self, answer: impl Fn(&str) -> Option<String>) {
+        let key = self.request.header("sec-websocket-key");
+        let proof = tungstenite::handshake::derive_accept_key(key.as_bytes());
+        self.write(&format!(
+            "HTTP/1.1 101 -\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
+             Sec-WebSocket-Accept: {proof}\r\n\r\n"
+        ));
+        let mut socket = WebSocket::from_raw_socket(&self.socket, Role::Server, None);
+        while let Ok(Message::Text(text)) = socket.read() {
+            answer(&text).map(|reply| socket.send(reply.into()));
+        }
+    }
+
     /// Answers as a plain server of the handshake era. Sessions are numbered from 1.
     pub fn serve(&self) {
         let session = self.mock.count(|seen| seen.method() == "initialize");
         match reply(&self.request.body) {
+            _ if self.request.header("upgrade") == "websocket" => self.serve_websocket(reply),
             _ if self.request.verb == "GET" => self.respond(405, &[], ""),
             None => self.respond(202, &[], ""),
             Some(reply) => {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use serde_json::json;
 
@@ -69,8 +70,7 @@ fn five_processes_cause_one_refresh() {
     five_sessions_cause_one_refresh(&[("MCPOOL_DISABLE", "1")]);
 }
 
-#[test]
-fn a_token_that_is_about_to_expire_is_never_sent() {
+fn signed_in_long_ago() -> (Issuer, World) {
     let (issuer, world) = (Issuer::start(), World::new());
     issuer.tokens.lock().unwrap().life = Some(3600);
     log_in(&world, &["--url", &issuer.mock.url()]);
@@ -78,6 +78,47 @@ fn a_token_that_is_about_to_expire_is_never_sent() {
     let mut stored: serde_json::Value = serde_json::from_slice(&fs::read(&grant).unwrap()).unwrap();
     stored["content"]["credentials"]["token_received_at"] = 0.into();
     fs::write(grant, stored.to_string()).unwrap();
+    (issuer, world)
+}
+
+#[test]
+fn an_issuer_that_is_down_is_not_asked_for_each_call() {
+    let (issuer, world) = signed_in_long_ago();
+    issuer.tokens.lock().unwrap().is_down = true;
+    let began = Instant::now();
+    world.run(&issuer.mock.url(), &[], &[]).working();
+    let attempts = issuer.mock.count(is_refresh) as u64;
+    assert!(
+        (1..=1 + began.elapsed().as_secs() / 10).contains(&attempts),
+        "{attempts}"
+    );
+}
+
+#[test]
+fn a_sign_out_reaches_running_sessions() {
+    let (issuer, world) = signed_in();
+    let session = world.run(&issuer.mock.url(), &[], &[]).working();
+    let socket = world
+        .run(&issuer.mock.url(), &["--transport", "ws"], &[])
+        .working();
+    fs::remove_dir_all(world.home().join(".mcpool/tokens")).unwrap();
+    expect_error(&session.call("echo"), ASKS);
+    assert!(socket.call("echo").get("result").is_none());
+}
+
+#[test]
+fn a_running_session_sends_the_token_of_the_latest_login() {
+    let (issuer, world) = signed_in();
+    let session = world.run(&issuer.mock.url(), &[], &[]).working();
+    log_in(&world, &["--url", &issuer.mock.url()]);
+    expect_result(&session.call("later"));
+    let first = issuer.mock.wait_for(1, |it| it.tool() == "later");
+    assert_eq!(first.header("authorization"), "Bearer access-2");
+}
+
+#[test]
+fn a_token_that_is_about_to_expire_is_never_sent() {
+    let (issuer, world) = signed_in_long_ago();
     world.run(&issuer.mock.url(), &[], &[]).working();
     assert_eq!(
         issuer

@@ -34,7 +34,7 @@ pub(super) struct HandshakeOnly(BTreeMap<(Name, u64), Option<Time>>);
 
 impl HandshakeOnly {
     /// The environment is left out, since it differs between private sessions of one server.
-    /// A collision costs only a fallback.
+    /// Credentials count, since a refusal may be for them. A collision costs only a fallback.
     fn program(key: &Key) -> (Name, u64) {
         let Launch {
             command,
@@ -44,6 +44,8 @@ impl HandshakeOnly {
             url,
             http_url,
             tcp,
+            headers,
+            oauth,
             ..
         } = &*key.launch;
         let hasher = foldhash::quality::FixedState::default();
@@ -51,7 +53,9 @@ impl HandshakeOnly {
             key.name.clone(),
             core::hash::BuildHasher::hash_one(
                 &hasher,
-                (command, args, cwd, stamps, url, http_url, tcp),
+                (
+                    command, args, cwd, stamps, url, http_url, tcp, headers, oauth,
+                ),
             ),
         )
     }

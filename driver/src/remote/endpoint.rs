@@ -1,6 +1,7 @@
 //! A remote server's address, and the credentials that go with each request to it.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures_util::TryFutureExt;
@@ -10,7 +11,7 @@ use mcpool_core::{Launch, OsBytes, Transport};
 use reqwest::{Client, Response, Url};
 
 use super::network::{Network, Purpose, host};
-use super::oauth::{Challenge, Credentials, Identity};
+use super::oauth::{Challenge, Credentials, Identity, Refresh};
 use super::{RemoteError, TokenStore};
 
 pub(super) const JSON: &str = "application/json";
@@ -100,12 +101,23 @@ impl Endpoint {
             let Some(challenge) = self.challenge(&response) else {
                 return Ok(response);
             };
+            let refresh = match challenge.wants_more_scope {
+                true => Refresh::Never,
+                false => Refresh::Now,
+            };
             let replacement = match may_replace {
-                true => oauth.replace(token, !challenge.wants_more_scope).await?,
+                true => oauth.replace(token, refresh).await?,
                 false => None,
             };
             let Some(replacement) = replacement else {
-                return Err(oauth.ask_for_login(challenge).await);
+                let blames_headers = challenge.is_silent() && !self.headers.is_empty();
+                let error = oauth.ask_for_login(challenge).await;
+                return Err(match blames_headers {
+                    true => RemoteError::OAuth(format!(
+                        "check the credentials in its headers. If they are right, {error}"
+                    )),
+                    false => error,
+                });
             };
             (token, may_replace) = (Some(replacement.token), !replacement.is_new);
         }
@@ -120,6 +132,11 @@ impl Endpoint {
         let values: Vec<_> = values.filter_map(|value| value.to_str().ok()).collect();
         let challenge = Challenge::parse(values.join(", "), &self.url);
         (status == StatusCode::UNAUTHORIZED || challenge.wants_more_scope).then_some(challenge)
+    }
+
+    /// What tells the present login from any other, if there is one.
+    pub(super) async fn login(&self) -> Option<SystemTime> {
+        self.oauth.as_ref()?.login().await.ok()?
     }
 
     /// Waits for a refresh that is under way. The token that it spent is worthless by now.

@@ -110,7 +110,10 @@ impl Network {
             let value = self.get(name).or_else(|| self.get(&name.to_uppercase()))?;
             Some(value.to_string_lossy().into_owned())
         };
-        let exceptions = either_case("no_proxy").and_then(|list| NoProxy::from_string(&list));
+        let exceptions = either_case("no_proxy").and_then(|list| {
+            let hosts: Vec<_> = list.split(',').map(without_port).collect();
+            NoProxy::from_string(&hosts.join(","))
+        });
         let kinds: [(_, fn(String) -> _); 3] = [
             ("http_proxy", Proxy::http),
             ("https_proxy", Proxy::https),
@@ -146,6 +149,16 @@ impl Network {
             roots.add_parsable_certificates(load_native_certs().certs);
         }
         Ok(roots)
+    }
+}
+
+/// reqwest would ignore an exception with a port, and send its credentials to the proxy.
+fn without_port(exception: &str) -> &str {
+    match exception.rsplit_once(':') {
+        Some((host, _)) if !host.contains(':') || host.ends_with(']') => {
+            host.trim().trim_matches(['[', ']'])
+        }
+        _ => exception,
     }
 }
 

@@ -39,27 +39,41 @@ pub(super) async fn run(endpoint: &Endpoint, line: &Line) {
         Some(Err(error)) => return line.lost(&error),
         None => return,
     };
+    let login = endpoint.login().await;
     line.link.opened(None);
+    let broken = |error| RemoteError::Broken(describe(&error, limit));
     let write = async {
         loop {
             let message = line.next().await;
-            sink.send(Frame::text(&**message.text())).await?;
+            // Only the upgrade carried a token, so the socket would go on acting for the old login.
+            if endpoint.login().await != login {
+                return Err(RemoteError::Protocol("its login has changed"));
+            }
+            sink.send(Frame::text(&**message.text()))
+                .await
+                .map_err(broken)?;
             line.sent(&message);
         }
     };
     let read = async {
         loop {
-            let frame = source.next().await.ok_or(Error::ConnectionClosed)??;
-            if (frame.is_text() || frame.is_binary())
-                && let Some(incoming) = read_bytes(&frame.into_data(), limit).await
-            {
-                line.deliver(None, incoming);
+            let frame = source.next().await.unwrap_or(Err(Error::ConnectionClosed));
+            match frame.map_err(broken)? {
+                Frame::Close(Some(why)) => {
+                    return Err(RemoteError::Broken(format!("the server closed it: {why}")));
+                }
+                frame @ (Frame::Text(_) | Frame::Binary(_)) => {
+                    if let Some(incoming) = read_bytes(&frame.into_data(), limit).await {
+                        line.deliver(None, incoming);
+                    }
+                }
+                _ => {}
             }
         }
     };
     let serve = async {
         let Err::<Infallible, _>(error) = write.or(read).await;
-        line.lost(&RemoteError::Broken(describe(&error, limit)));
+        line.lost(&error);
     };
     line.link.closed().or(serve).await;
     // The server may have gone already.

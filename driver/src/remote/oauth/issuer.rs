@@ -10,6 +10,7 @@ use rmcp::transport::auth::{
     AuthError, AuthorizationManager, CredentialStore, InMemoryCredentialStore, OAuthClientConfig,
     OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest,
 };
+use serde_json::{Map, Value};
 use tracing::instrument::{WithDispatch, WithSubscriber};
 use tracing::subscriber::NoSubscriber;
 
@@ -18,6 +19,8 @@ use crate::remote::RemoteError;
 use crate::remote::endpoint::{EVENT_STREAM, has_type};
 use crate::remote::network::{Network, Purpose};
 
+/// How the body of a request for tokens begins.
+const TOKEN_REQUEST: &[u8] = b"grant_type=";
 const MAX_BODY_BYTES: usize = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Long enough for an issuer's reason, too short for a page that echoes the request.
@@ -33,7 +36,11 @@ struct Courier {
 impl OAuthHttpClient for Courier {
     fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async move {
-            let request = request.request.map(|body| self.amend(body));
+            let wants_tokens = request.request.body().starts_with(TOKEN_REQUEST);
+            let request = request.request.map(|body| match wants_tokens {
+                true => self.amend(&body),
+                false => body,
+            });
             let mut request =
                 reqwest::Request::try_from(request).map_err(RemoteError::of_request)?;
             *request.timeout_mut() = Some(TIMEOUT);
@@ -52,22 +59,39 @@ impl OAuthHttpClient for Courier {
                 }
                 reply.body_mut().extend_from_slice(&chunk);
             }
+            if wants_tokens && let Some(tidy) = tidy_tokens(reply.body()) {
+                *reply.body_mut() = tidy;
+            }
             Ok(reply)
         })
     }
 }
 
 impl Courier {
-    fn amend(&self, body: Vec<u8>) -> Vec<u8> {
-        if !body.starts_with(b"grant_type=") {
-            return body;
-        }
+    fn amend(&self, body: &[u8]) -> Vec<u8> {
         let is_set = |name: &str| self.token_fields.iter().any(|(set, _)| *set == name);
-        let kept = form_urlencoded::parse(&body).filter(|(name, _)| !is_set(name));
+        let kept = form_urlencoded::parse(body).filter(|(name, _)| !is_set(name));
         let mut form = form_urlencoded::Serializer::new(String::new());
         form.extend_pairs(kept).extend_pairs(&self.token_fields);
         form.finish().into()
     }
+}
+
+/// Tokens as RFC 6749 spells them. Real issuers leave out the type, and give a lifetime as text or
+/// scopes as a list.
+fn tidy_tokens(body: &[u8]) -> Option<Vec<u8>> {
+    let mut tokens: Map<String, Value> = serde_json::from_slice(body).ok()?;
+    tokens.get("access_token")?;
+    tokens.entry("token_type").or_insert("Bearer".into());
+    if let Some(life) = tokens.get_mut("expires_in") {
+        let seconds = life.as_f64().or_else(|| life.as_str()?.parse().ok());
+        *life = seconds.map(|seconds| seconds as u64).into();
+    }
+    if let Some(Value::Array(scopes)) = tokens.get("scope") {
+        let scopes: Vec<_> = scopes.iter().filter_map(Value::as_str).collect();
+        tokens.insert("scope".into(), scopes.join(" ").into());
+    }
+    serde_json::to_vec(&tokens).ok()
 }
 
 /// rmcp's client for `identity`, and where it leaves the tokens that it gets.
@@ -125,7 +149,10 @@ pub(super) async fn refresh(
         Err(AuthError::TokenRefreshFailed(why)) if why.contains("invalid_client") => Ok(None),
         Err(error) => {
             let (access, refresh) = (grant.token(), grant.refresh_token());
-            Err(failed(&error, &[Some(&access), refresh, secret]))
+            let why = failed(&error, &[Some(&access), refresh, secret]);
+            Err(RemoteError::OAuth(format!(
+                "{why}. If this lasts, sign in again with `mcpool login`"
+            )))
         }
     }
 }

@@ -167,6 +167,7 @@ impl Login {
                 resource,
                 client_secret: self.client_secret.clone(),
                 credentials,
+                signed_in_at: std::time::SystemTime::now(),
             });
             let (folder, mut request) = (self.folder.clone(), self.request.clone());
             request.is_open = false;

@@ -6,6 +6,7 @@ mod login;
 mod store;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
@@ -21,6 +22,9 @@ pub use login::Login;
 pub(super) use store::Identity;
 pub use store::{LoginRequest, TokenStore};
 
+/// After a refresh has failed, a token that may still be good is sent as it is for this long.
+const REFRESH_PAUSE: Duration = Duration::from_secs(10);
+
 /// A server's demand for a token.
 pub(super) struct Challenge {
     /// Its `WWW-Authenticate`.
@@ -30,6 +34,11 @@ pub(super) struct Challenge {
 }
 
 impl Challenge {
+    /// Whether the server has not said how to authenticate.
+    pub(super) fn is_silent(&self) -> bool {
+        self.header.is_empty()
+    }
+
     pub(super) fn parse(header: String, url: &Url) -> Self {
         let wants_more_scope = WWWAuthenticateParams::parse(&header, url).is_insufficient_scope();
         Self {
@@ -52,8 +61,25 @@ pub(super) struct Credentials {
     identity: Identity,
     network: Network,
     server: String,
-    /// As last read. It is held for the length of a refresh.
-    grant: Mutex<Option<Grant>>,
+    /// It is locked for the length of a refresh.
+    held: Mutex<Held>,
+}
+
+#[derive(Default)]
+struct Held {
+    /// As last read.
+    grant: Option<Grant>,
+    /// That of the file, from before it was read.
+    version: Option<SystemTime>,
+    refresh_failed_at: Option<Instant>,
+}
+
+/// When a token may be refreshed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Refresh {
+    Never,
+    UnlessItJustFailed,
+    Now,
 }
 
 impl Credentials {
@@ -65,32 +91,58 @@ impl Credentials {
     ) -> Result<Arc<Self>, RemoteError> {
         let folder = store.folder(&identity);
         let reader = folder.clone();
-        let grant = Mutex::new(blocking(move || reader.grant()).await?);
+        let grant = blocking(move || reader.grant()).await?;
+        let held = Mutex::new(Held {
+            grant,
+            ..Held::default()
+        });
         Ok(Arc::new(Self {
             folder,
             identity,
             network,
             server,
-            grant,
+            held,
         }))
+    }
+
+    /// Reads from the grant as it is stored now: the user may have signed out, or in again.
+    async fn current<T>(&self, read: impl FnOnce(&Grant) -> T) -> Result<Option<T>, RemoteError> {
+        let mut held = self.held.lock().await;
+        // With no grant there is nothing to take back, and a refusal brings the first.
+        if held.grant.is_some() {
+            let (version, folder) = (self.folder.grant_version(), self.folder.clone());
+            if version.is_none() || version != held.version {
+                held.grant = blocking(move || folder.grant()).await?;
+                held.version = version;
+            }
+        }
+        Ok(held.grant.as_ref().map(read))
+    }
+
+    /// What tells the present login from any other.
+    pub(super) async fn login(&self) -> Result<Option<SystemTime>, RemoteError> {
+        self.current(|grant| grant.signed_in_at).await
     }
 
     /// The token to send, refreshed first if it is about to expire.
     pub(super) async fn token(self: &Arc<Self>) -> Result<Option<String>, RemoteError> {
-        let held = self.grant.lock().await;
-        let Some((token, is_due)) = held.as_ref().map(|grant| (grant.token(), grant.is_due()))
-        else {
+        let current = self.current(|grant| (grant.token(), grant.is_due()));
+        let Some((token, is_due)) = current.await? else {
             return Ok(None);
         };
-        drop(held);
         if !is_due {
             return Ok(Some(token));
         }
         // If the issuer is down the old token may still do. If not, the server says so.
-        Ok(Some(match self.replace(Some(token.clone()), true).await {
-            Ok(Some(replacement)) => replacement.token,
-            _ => token,
-        }))
+        Ok(Some(
+            match self
+                .replace(Some(token.clone()), Refresh::UnlessItJustFailed)
+                .await
+            {
+                Ok(Some(replacement)) => replacement.token,
+                _ => token,
+            },
+        ))
     }
 
     pub(super) fn attach(
@@ -114,23 +166,28 @@ impl Credentials {
     pub(super) async fn replace(
         self: &Arc<Self>,
         stale: Option<String>,
-        may_refresh: bool,
+        refresh: Refresh,
     ) -> Result<Option<Replacement>, RemoteError> {
         // In a task of its own: were it cancelled with its call, a rotated token would be lost.
         let this = self.clone();
-        let task = tokio::spawn(async move { this.replace_in_turn(stale, may_refresh).await });
+        let task = tokio::spawn(async move { this.replace_in_turn(stale, refresh).await });
         (task.await).map_err(|error| RemoteError::OAuth(error.to_string()))?
     }
 
     async fn replace_in_turn(
         &self,
         stale: Option<String>,
-        may_refresh: bool,
+        refresh: Refresh,
     ) -> Result<Option<Replacement>, RemoteError> {
-        let mut held = self.grant.lock().await;
+        let mut held = self.held.lock().await;
+        let has_just_failed =
+            (held.refresh_failed_at).is_some_and(|at| at.elapsed() < REFRESH_PAUSE);
+        if refresh == Refresh::UnlessItJustFailed && has_just_failed {
+            return Ok(None);
+        }
         let folder = self.folder.clone();
         let (turn, stored) = blocking(move || Ok((folder.take_turn()?, folder.grant()?))).await?;
-        held.clone_from(&stored);
+        held.grant.clone_from(&stored);
         let Some(stored) = stored else {
             return Ok(None);
         };
@@ -138,18 +195,20 @@ impl Credentials {
             let (token, is_new) = (stored.token(), false);
             return Ok(Some(Replacement { token, is_new }));
         }
-        if !may_refresh {
+        if refresh == Refresh::Never {
             return Ok(None);
         }
+        let refreshed = issuer::refresh(&stored, &self.identity, &self.network).await;
+        held.refresh_failed_at = refreshed.is_err().then(Instant::now);
         // A rejected grant is removed, so that nobody else presents it.
-        *held = issuer::refresh(&stored, &self.identity, &self.network).await?;
-        let refreshed = held.clone();
+        let refreshed = refreshed?;
+        held.grant.clone_from(&refreshed);
         blocking(move || turn.store(refreshed.as_ref())).await?;
         let replacement = |grant: &Grant| Replacement {
             token: grant.token(),
             is_new: true,
         };
-        Ok(held.as_ref().map(replacement))
+        Ok(held.grant.as_ref().map(replacement))
     }
 
     /// Records what a login needs to know, and gives the error that asks for one.
@@ -161,6 +220,6 @@ impl Credentials {
     }
 
     pub(super) async fn finish_refresh(&self) {
-        drop(self.grant.lock().await);
+        drop(self.held.lock().await);
     }
 }

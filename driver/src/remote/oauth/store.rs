@@ -57,6 +57,8 @@ pub(super) struct Grant {
     /// The secret that registration gave.
     pub(super) client_secret: Option<String>,
     pub(super) credentials: StoredCredentials,
+    /// A refresh keeps it, so it tells one login from the next.
+    pub(super) signed_in_at: SystemTime,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -169,6 +171,17 @@ impl Folder {
         self.grant_files()?
             .first()
             .map_or(Ok(None), |path| read(path))
+    }
+
+    /// When the grant was last written, if there is one.
+    pub(super) fn grant_version(&self) -> Option<SystemTime> {
+        self.grant_files()
+            .ok()?
+            .first()?
+            .metadata()
+            .ok()?
+            .modified()
+            .ok()
     }
 
     pub(super) fn request(&self) -> Result<Option<LoginRequest>, RemoteError> {

@@ -208,7 +208,7 @@ impl Streamable<'_> {
 pub(in crate::remote) fn refuses_era(request: &Message, status: StatusCode) -> bool {
     request.method() == "server/discover"
         && status.is_client_error()
-        && !matches!(status.as_u16(), 401 | 407 | 429)
+        && !matches!(status.as_u16(), 401 | 407 | 408 | 429)
 }
 
 pub(in crate::remote) fn no_such_method(request: &Message) -> Incoming {

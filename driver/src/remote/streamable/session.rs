@@ -39,7 +39,12 @@ impl Session {
     pub(super) fn is_expired(&self, status: StatusCode, error: &Option<Message>) -> bool {
         let reason = error.as_ref().and_then(|e| e.get_string(&["message"]));
         let blames_session = reason.is_some_and(|text| text.to_lowercase().contains("session id"));
+        // These come from a server that has read the request, and so has found its session.
+        let code = error.as_ref().and_then(|e| e.get(&["code"]));
+        let is_about_the_request = matches!(code, Some("-32601" | "-32602"))
+            && error.as_ref().is_some_and(|e| e.id().issued().is_some());
         self.id.is_some()
+            && !is_about_the_request
             && (status == StatusCode::NOT_FOUND
                 || status == StatusCode::BAD_REQUEST && blames_session)
     }
@@ -134,7 +139,11 @@ impl Streamable<'_> {
                 return error;
             }
             match tokio::time::timeout(NOTICE_TIMEOUT, self.replace_session()).await {
-                Ok(Ok(())) => self.line.report(Event::Renewed),
+                Ok(Ok(())) => {
+                    self.line
+                        .note("the session had expired, and a new one is set up");
+                    self.line.report(Event::Renewed);
+                }
                 Ok(Err(error)) => return error,
                 Err(_) => return RemoteError::Broken("no new session was set up in time".into()),
             }
