@@ -1,6 +1,6 @@
 //! Which of a session's variables reach a shared server.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::files::SearchPath;
@@ -46,16 +46,8 @@ const PROJECT: &[&str] = &[
     "PYENV_DIR", "RBENV_DIR",
 ];
 
-/// Lists of folders to search for code. A `.` in one is a habit of the shell's profile, and no file
-/// of the project's.
-const SEARCH_PATHS: &[&str] = &[
-    "PATH",
-    "CDPATH",
-    "CLASSPATH",
-    "LD_LIBRARY_PATH",
-    "NODE_PATH",
-    "PYTHONPATH",
-];
+/// Lists of folders that hold a server's code.
+const CODE_PATHS: &[&str] = &["CLASSPATH", "LD_LIBRARY_PATH", "NODE_PATH", "PYTHONPATH"];
 
 /// The whole environment of a server that runs in `cwd`.
 pub(super) fn for_server(
@@ -97,15 +89,23 @@ pub(super) fn for_server(
 }
 
 /// The values that a global server would get, and that may name one of the project's files.
-pub(super) fn global_values<'a>(
-    request: &'a Request,
-    session: &'a Environment,
-) -> impl Iterator<Item = &'a OsStr> {
-    let passed = (session.iter()).filter(|(name, _)| {
-        !listed_on(session.system(), SEARCH_PATHS, name)
-            && is_passed(request, session.system(), Scope::Global, name)
-    });
-    passed.map(|(_, value)| &**value)
+pub(super) fn global_values(request: &Request, session: &Environment) -> Vec<OsString> {
+    let (system, mut values) = (session.system(), Vec::new());
+    for (name, value) in session.iter() {
+        if !is_passed(request, system, Scope::Global, name)
+            || listed_on(system, &["PATH", "CDPATH"], name)
+        {
+            continue;
+        }
+        if listed_on(system, CODE_PATHS, name) {
+            // A `.` in one is a habit of the shell's profile.
+            let folders = std::env::split_paths(value).map(|folder| Path::new(".").join(folder));
+            values.extend(folders.filter(|it| it != Path::new(".")).map(Into::into));
+        } else {
+            values.push(value.clone());
+        }
+    }
+    values
 }
 
 fn is_passed(request: &Request, system: System, scope: Scope, name: &OsStr) -> bool {

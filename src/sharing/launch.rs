@@ -260,7 +260,11 @@ fn skip_cluster<'a>(
     for (at, letter) in word.char_indices().skip(1) {
         let flag = format!("-{letter}");
         if among(launcher.options, &flag) && !among(DIRECTORY_OPTIONS, &flag) {
-            return after.get(usize::from(at + 1 == word.len())..);
+            // A relative path that is attached would be seen by nothing else.
+            let attached = &word[at + 1..];
+            return after
+                .get(usize::from(attached.is_empty())..)
+                .filter(|_| !attached.starts_with('.'));
         }
         if !among(launcher.switches, &flag) {
             return None;

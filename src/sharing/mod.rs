@@ -178,6 +178,7 @@ pub fn plan(request: &Request, surroundings: &Surroundings) -> Result<Plan, Plan
     let must_stay = || {
         files::cannot_leave_cwd(&launch, cwd)
             || environment::global_values(request, env)
+                .iter()
                 .any(|value| files::is_local_path(value, &launch, cwd))
     };
     let scope = request.scope.unwrap_or_else(|| match &known {

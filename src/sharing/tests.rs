@@ -190,6 +190,7 @@ fn a_global_server_that_depends_on_the_folder_stays_in_it() {
         "env KEYS=./keys github-mcp-server",
         "docker run --mount type=bind,src=.,dst=/c mcp/time",
         "docker run --env=F=./x mcp/time",
+        "docker run -v.:/c mcp/time",
         "own github-mcp-server",
     ] {
         assert_eq!(machine.plan(line).scope, Project, "{line}");
@@ -218,6 +219,8 @@ fn a_variable_with_a_relative_path_keeps_a_server_in_its_folder() {
             assert_eq!(plan.cwd == machine.surroundings.cwd, stays, "{value}");
         }
     }
+    machine.set("PYTHONPATH", "/opt/lib:src");
+    assert_eq!(machine.plan("python3 -m mcp_server_time").scope, Project);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What a session asks the daemon for, each time that it connects.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use mcpool_core::Launch;
 use mcpool_core::hub::Resume;
@@ -16,7 +18,7 @@ pub(super) struct Dialer<'a> {
     run: &'a Run,
     hello: Hello,
     /// What [`missing`] gave when `hello` was made.
-    missing: usize,
+    missing: Vec<PathBuf>,
 }
 
 impl<'a> Dialer<'a> {
@@ -46,7 +48,9 @@ impl<'a> Dialer<'a> {
     #[cold]
     #[inline(never)] // Its large frame must not stay under the shim.
     pub(super) fn follow_program(&mut self) -> bool {
-        let has_lost_some = missing(&self.hello.launch) > self.missing;
+        let has_lost_some = missing(&self.hello.launch)
+            .iter()
+            .any(|it| !self.missing.contains(it));
         let Some(Ok(hello)) = has_lost_some.then(|| wanted(self.run)) else {
             return false;
         };
@@ -55,11 +59,11 @@ impl<'a> Dialer<'a> {
     }
 }
 
-/// How many of the program and the folders on its `PATH` do not exist.
-fn missing(launch: &Launch) -> usize {
+/// Those of the program and the folders on its `PATH` that do not exist.
+fn missing(launch: &Launch) -> Vec<PathBuf> {
     let path = (launch.env.iter()).find(|(name, _)| name.0.eq_ignore_ascii_case(b"PATH"));
     let path = path.map(|(_, value)| os_string(value));
     let program = launch.command.iter().map(|it| os_string(it).into());
     let files = program.chain(path.iter().flat_map(std::env::split_paths));
-    files.filter(|file| !file.exists()).count()
+    files.filter(|file| !file.exists()).collect()
 }

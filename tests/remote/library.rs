@@ -93,7 +93,10 @@ async fn an_expired_session_is_set_up_once_for_all_its_waiters(builder: Builder)
         let request = &exchange.request;
         if request.tool() == "echo" && request.header("mcp-session-id") == "1" {
             exchange.mock.wait_for(3, |other| other.tool() == "echo");
-            return exchange.respond(404, &[], "");
+            let error = serde_json::json!({"code": -32602, "message": "Session not found"});
+            let body =
+                serde_json::json!({"jsonrpc": "2.0", "id": request.json["id"], "error": error});
+            return exchange.json(404, &body);
         }
         exchange.serve();
     });

@@ -61,7 +61,9 @@ impl Secrets {
                 secrets.add(value, "argument");
             }
             follows_secret_option = is_secret && option.starts_with('-') && value.is_empty();
-            for word in argument.split([' ', '"', '\'']) {
+            // A comma may be in a password, or between two addresses.
+            let words = argument.split([' ', '\n', '"', '\'']);
+            for word in words.flat_map(|word| word.split([',', ';']).chain([word])) {
                 secrets.add_url_parts(word, "argument");
             }
         }
@@ -192,7 +194,10 @@ mod tests {
         for (arguments, secret) in [
             (&["Zq7hunter"][..], "Zq7hunter"),
             (&["-p", "letmein"], "letmein"),
-            (&["--user", "admin:hunter22"], "hunter22"),
+            (&["-c", "./run.sh Zq7hunter"], "Zq7hunter"),
+            (&["-c", "x -H 'Authorization: Bearer letmein'"], "letmein"),
+            (&["redis://:letmein@a,redis://:other1@b"], "letmein"),
+            (&["--user", "admin:letmein"], "letmein"),
             (&["--header", "X-Api-Key:letmein"], "letmein"),
             (&["--db", "sa/secretpw3@db:1521/orcl"], "secretpw3"),
             (&["-c", "exec srv --api-key mcp_live_key"], "mcp_live_key"),

@@ -9,13 +9,14 @@ const SECRET_NAMES: &[&str] = &[
     "dsn",
     "header",
     "key",
+    "license",
     "pass",
     "pwd",
     "secret",
     "token",
 ];
 /// Whole names that do.
-const SHORT_SECRET_NAMES: &[&str] = &["-k", "-p", "--pat"];
+const SHORT_SECRET_NAMES: &[&str] = &["-k", "-p", "--pat", "--pw", "--user"];
 /// A longer run of letters is more likely a key than a word.
 const LONGEST_WORD: usize = 22;
 
@@ -31,7 +32,12 @@ pub(super) fn suspects<'a>(arguments: impl Iterator<Item = &'a str>) -> Vec<&'a 
     let is_separator = |c: char| c.is_whitespace() || "\"'=;,&{}[]()".contains(c);
     let (mut found, mut name) = (Vec::new(), "");
     for argument in arguments {
-        if is_path(argument) && !argument.contains(" -") && !argument.contains('=') {
+        let is_shell_line = matches!(name, "-c" | "-lc" | "-ic");
+        if is_path(argument)
+            && !is_shell_line
+            && !argument.contains(" -")
+            && !argument.contains('=')
+        {
             name = "";
             continue;
         }
@@ -39,6 +45,10 @@ pub(super) fn suspects<'a>(arguments: impl Iterator<Item = &'a str>) -> Vec<&'a 
             .split(is_separator)
             .filter(|it| !matches!(*it, "" | ":"))
         {
+            if matches!(word, "Bearer" | "Basic") {
+                name = "token";
+                continue;
+            }
             let rest = &argument[word.as_ptr().addr() - argument.as_ptr().addr() + word.len()..];
             // Base64 ends in `=` too.
             let is_key = rest.starts_with("\":")
@@ -47,8 +57,7 @@ pub(super) fn suspects<'a>(arguments: impl Iterator<Item = &'a str>) -> Vec<&'a 
                     .is_some_and(|value| value.starts_with(|c: char| c != '=' && c != ' '));
             let is_named = names_a_secret(name)
                 || (SHORT_SECRET_NAMES.contains(&name) && !word.contains("mcp"));
-            let is_kept =
-                is_path(word) || word.contains("://") || matches!(word, "Bearer" | "Basic");
+            let is_kept = is_path(word) || word.contains("://");
             if !is_key && !is_kept {
                 let parts = word.split([':', '@', '/', '\\', '.']);
                 if (is_named && !word.starts_with('-')) || !parts.clone().all(is_readable) {

@@ -15,7 +15,7 @@ const OTHER_TABLES: &[&[&str]] = &[
 ];
 
 /// Settings of the clients that have a `command` or a `url`, and are no servers.
-const LOOKALIKES: &[&str] = &["enterprise", "tools"];
+const LOOKALIKES: &[&str] = &["enterprise", "statusLine", "tools"];
 
 pub(super) const URL_FIELDS: &[&str] = &["httpUrl", "url", "serverUrl", "tcp"];
 

@@ -38,15 +38,16 @@ impl Session {
     /// The specification says 404. Servers modelled on the TypeScript examples say 400, and why.
     pub(super) fn is_expired(&self, status: StatusCode, error: &Option<Message>) -> bool {
         let reason = error.as_ref().and_then(|e| e.get_string(&["message"]));
-        let blames_session = reason.is_some_and(|text| text.to_lowercase().contains("session id"));
-        // These come from a server that has read the request, and so has found its session.
+        let reason = reason.unwrap_or_default().to_lowercase();
+        // These codes come from a server that has read the request, and a tool may have sessions of
+        // its own. So only a reason that begins by blaming the session counts.
         let code = error.as_ref().and_then(|e| e.get(&["code"]));
         let is_about_the_request = matches!(code, Some("-32601" | "-32602"))
-            && error.as_ref().is_some_and(|e| e.id().issued().is_some());
+            && !reason.split(' ').take(2).any(|word| word == "session");
         self.id.is_some()
             && !is_about_the_request
             && (status == StatusCode::NOT_FOUND
-                || status == StatusCode::BAD_REQUEST && blames_session)
+                || status == StatusCode::BAD_REQUEST && reason.contains("session id"))
     }
 }
 
