@@ -13,8 +13,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use mcpool_driver::lock;
-use mcpool_driver::{Runtime, Stream, Task};
+use mcpool_driver::{Runtime, Stream, Task, lock};
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};

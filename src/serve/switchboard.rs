@@ -231,12 +231,8 @@ impl Switchboard {
         let mut desk = lock(&self.desk);
         loop {
             let (guest, order) = desk.orders.pop_front()?;
-            let resume = match &order {
-                Order::Reopen(_, resume) => Some(resume.clone()),
-                _ => None,
-            };
             return Some(match (order, desk.guests.get(&guest).copied()) {
-                (Order::Open(name) | Order::Reopen(name, _), _) => {
+                (Order::Open(name, resume), _) => {
                     let Ok(recipe) = self.catalog().find(&name).cloned() else {
                         desk.step(Event::Ended(guest));
                         continue;

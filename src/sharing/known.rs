@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::Scope::{self, Global, Project, Session};
 use super::launch::{Launch, Target, package_name, split_option};
-
 use crate::platform::System;
 
 /// What a server needs beyond its scope.

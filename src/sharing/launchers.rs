@@ -48,7 +48,7 @@ const UV: (&str, &str) = (
      --exclude-newer --python-preference",
 );
 const DOCKER: (&str, &str) = (
-    "-i -t -it -ti --interactive --tty --rm --init --privileged --read-only -q --quiet -P \
+    "-i -t --interactive --tty --rm --init --privileged --read-only -q --quiet -P \
      --sig-proxy --no-healthcheck",
     "-e --env --env-file -v --volume --mount --name --network --net -p --publish -u --user -w \
      --workdir --entrypoint --platform --pull -l --label --add-host --cap-add --cap-drop \
@@ -60,10 +60,10 @@ const NODE: (&str, &str) = (
      --watch -A --allow-all --allow-net --allow-read --allow-write --allow-env --allow-run -q",
     "-r --require --import --loader --env-file --config --tsconfig --cwd",
 );
-const PYTHON: (&str, &str) = ("-u -B -E -I -O -OO -P -s -S -q", "-W -X");
+const PYTHON: (&str, &str) = ("-u -B -E -I -O -P -s -S -q", "-W -X");
 const JAVA: (&str, &str) = ("-jar", "");
 const ENV: (&str, &str) = ("-i - --ignore-environment", "-u --unset -C --chdir");
-const SHELL: (&str, &str) = ("-l --login -i -e -u -eu -x --norc --noprofile", "-o");
+const SHELL: (&str, &str) = ("-l --login -i -e -u -x --norc --noprofile", "-o");
 const NO_FLAGS: (&str, &str) = ("", "");
 
 const fn launcher(

@@ -14,6 +14,7 @@ mod naming;
 mod tests;
 mod variables;
 
+use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::{fmt, io};
@@ -175,15 +176,16 @@ pub fn plan(request: &Request, surroundings: &Surroundings) -> Result<Plan, Plan
         Some(name) => naming::validate(name)?,
         None => naming::default_name(&launch, known.as_ref(), &program),
     };
-    let must_stay = || {
+    // It looks for a file by each variable's value, which only a global server needs.
+    let must_stay = LazyCell::new(|| {
         files::cannot_leave_cwd(&launch, cwd)
             || environment::global_values(request, env)
                 .iter()
                 .any(|value| files::is_local_path(value, &launch, cwd))
-    };
+    });
     let scope = request.scope.unwrap_or_else(|| match &known {
         Some(known) if known.scope != Scope::Global => known.scope,
-        Some(known) if known.is_certain && !must_stay() && !files::depends_on_cwd(&launch, cwd) => {
+        Some(known) if known.is_certain && !*must_stay && !files::depends_on_cwd(&launch, cwd) => {
             Scope::Global
         }
         _ => Scope::Project,
@@ -191,7 +193,7 @@ pub fn plan(request: &Request, surroundings: &Surroundings) -> Result<Plan, Plan
 
     let mut args = args.to_vec();
     let mut server_cwd = cwd.clone();
-    if scope == Scope::Global && !must_stay() {
+    if scope == Scope::Global && !*must_stay {
         files::anchor_paths(&mut args, &launch, cwd);
         // Service accounts often have a home that does not exist.
         server_cwd = real_path(home).unwrap_or_else(|_| "/".into());

@@ -5,13 +5,11 @@ mod relay;
 
 use anyhow::{Context, Result, bail};
 use mcpool_core::Launch;
-
 use mcpool_driver::os_string;
 
 use self::dialer::Dialer;
 use crate::cli::Run;
 use crate::control::{Hello, Request, Response};
-
 use crate::home::Home;
 use crate::platform::{Socket, process};
 use crate::settings::{self, Settings};

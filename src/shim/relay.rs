@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bytes::BytesMut;
-
 use mcpool_core::message::{Framer, Line, Sink};
 use mcpool_core::shim::{Command, Event, Shim, wire};
 use mcpool_core::{CallError, Name};

@@ -205,11 +205,7 @@ impl Front {
             return Err(Refusal::new(503, why));
         }
         let id = GuestId(next(&mut self.last_guest));
-        let server = address.server().clone();
-        let order = match self.departed.remove(&address) {
-            Some(resume) => Order::Reopen(server, resume),
-            None => Order::Open(server),
-        };
+        let order = Order::Open(address.server().clone(), self.departed.remove(&address));
         out.push(Command::Hub(id, order));
         self.addresses.insert(address.clone(), id);
         self.guests.insert(id, Guest::new(id, address, self.now));

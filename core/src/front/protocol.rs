@@ -129,9 +129,8 @@ pub enum Response {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Order {
     /// Open a relayed client for this server, in a session of its own.
-    Open(Name),
-    /// The same for a holder that is back, and must hear that its state is gone.
-    Reopen(Name, Resume),
+    /// A holder that is back resumes, and so hears that its state is gone.
+    Open(Name, Option<Resume>),
     /// It sends this.
     Send(Incoming),
     /// This many bytes wait for it.

@@ -92,6 +92,9 @@ impl Rig {
                 }
                 Command::Hub(_, Order::Send(Incoming::One(it))) => format!("hub {}", it.text()),
                 Command::Hub(_, Order::Send(_)) => "hub batch".to_string(),
+                Command::Hub(GuestId(id), Order::Open(name, None)) => {
+                    format!("Open({name:?}) {id}")
+                }
                 Command::Hub(GuestId(id), order) => format!("{order:?} {id}"),
             };
             Some(text.replace(r#""jsonrpc":"2.0","#, "").replace('"', "'"))

@@ -65,7 +65,6 @@ pub(super) struct Credentials {
     held: Mutex<Held>,
 }
 
-#[derive(Default)]
 struct Held {
     /// As last read.
     grant: Option<Grant>,
@@ -91,10 +90,12 @@ impl Credentials {
     ) -> Result<Arc<Self>, RemoteError> {
         let folder = store.folder(&identity);
         let reader = folder.clone();
-        let grant = blocking(move || reader.grant()).await?;
+        let (version, grant) =
+            blocking(move || Ok((reader.grant_version(), reader.grant()?))).await?;
         let held = Mutex::new(Held {
             grant,
-            ..Held::default()
+            version,
+            refresh_failed_at: None,
         });
         Ok(Arc::new(Self {
             folder,
@@ -134,15 +135,9 @@ impl Credentials {
             return Ok(Some(token));
         }
         // If the issuer is down the old token may still do. If not, the server says so.
-        Ok(Some(
-            match self
-                .replace(Some(token.clone()), Refresh::UnlessItJustFailed)
-                .await
-            {
-                Ok(Some(replacement)) => replacement.token,
-                _ => token,
-            },
-        ))
+        let replaced = self.replace(Some(token.clone()), Refresh::UnlessItJustFailed);
+        let replacement = replaced.await.ok().flatten();
+        Ok(Some(replacement.map_or(token, |it| it.token)))
     }
 
     pub(super) fn attach(
@@ -200,9 +195,9 @@ impl Credentials {
         }
         let refreshed = issuer::refresh(&stored, &self.identity, &self.network).await;
         held.refresh_failed_at = refreshed.is_err().then(Instant::now);
-        // A rejected grant is removed, so that nobody else presents it.
         let refreshed = refreshed?;
         held.grant.clone_from(&refreshed);
+        // A rejected grant is removed, so that nobody else presents it.
         blocking(move || turn.store(refreshed.as_ref())).await?;
         let replacement = |grant: &Grant| Replacement {
             token: grant.token(),
